@@ -1,0 +1,1 @@
+"""The pure core: records and the rules that judge them. No database, file, clock or network."""

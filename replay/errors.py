@@ -1,0 +1,22 @@
+"""The errors that tracestore raises on purpose."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class TracestoreError(Exception):
+    """Bad input or use. The message says what is wrong and what to do about it."""
+
+
+class InvalidRecord(TracestoreError):
+    """A record breaks the format. The message names the field."""
+
+
+class CannotRebuild(TracestoreError):
+    """The log does not hold what it takes to rebuild a state version."""
+
+
+def nearest(name: str, known: Iterable[str], most: int = 5) -> list[str]:
+    """The known names that are most like `name`, or the first few if none is like it."""
+    names = list(known)
+    return get_close_matches(name, names, n=most, cutoff=0.5) or names[:most]

@@ -1,0 +1,113 @@
+"""JSON Pointers (RFC 6901), and patterns, in which `*` also matches every member of an object."""
+
+import re
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from typing import Final, TypeAlias
+
+import msgspec
+
+from tracestore.replay.codec import Json
+
+MISSING: Final = msgspec.UNSET
+"""Stands where there is no value, which differs from `null`. JSON output leaves it out."""
+
+Tokens: TypeAlias = tuple[str, ...]
+
+_BAD_ESCAPE = re.compile(r"~(?![01])").search
+_INDEX = re.compile(r"0|[1-9][0-9]{0,17}").fullmatch
+
+
+@lru_cache(maxsize=8192)
+def tokens(pointer: str) -> Tokens:
+    """The steps of a pointer. Raises ValueError if it is no pointer."""
+    if pointer and not pointer.startswith("/"):
+        raise ValueError('is not a JSON Pointer. Start it with "/", as in "/portfolio/X"')
+    if _BAD_ESCAPE(pointer):
+        raise ValueError('is not a JSON Pointer. Write "~" as "~0", and "/" in a name as "~1"')
+    return tuple(step.replace("~1", "/").replace("~0", "~") for step in pointer.split("/")[1:])
+
+
+def child(pointer: str, token: str) -> str:
+    """The pointer to member `token` of the value at `pointer`."""
+    return f"{pointer}/{token.replace('~', '~0').replace('/', '~1')}"
+
+
+def array_index(token: str) -> int | None:
+    """The array position that `token` spells, if it spells one."""
+    return int(token) if _INDEX(token) else None
+
+
+def member(value: Json, token: str) -> Json:
+    """One step down from `value`, or MISSING."""
+    if type(value) is dict:
+        return value.get(token, MISSING)
+    if type(value) is list and (index := array_index(token)) is not None and index < len(value):
+        return value[index]
+    return MISSING
+
+
+def value_at(document: Json, pointer: str) -> Json:
+    """The value at `pointer`, or MISSING."""
+    for token in tokens(pointer):
+        if type(document) is dict:
+            document = document.get(token, MISSING)
+        else:
+            document = member(document, token)
+    return document
+
+
+def matches(pattern: str, pointer: str, document: Json) -> bool:
+    """Whether `pattern` matches `pointer`, which need not exist in `document` yet."""
+    if pattern == pointer:
+        return True
+    wanted, steps = tokens(pattern), tokens(pointer)
+    if len(wanted) != len(steps):
+        return False
+    for want, step in zip(wanted, steps, strict=True):
+        if want != step and (want != "*" or type(document) is list):
+            return False
+        document = member(document, step)
+    return True
+
+
+def moved(pattern: str, before: Json, after: Json) -> Iterator[tuple[str, Json, Json]]:
+    """Each match of `pattern` that may differ, as (pointer, value before, value after).
+
+    What the two documents share is passed over. With MISSING as `before`, that is nothing.
+    """
+    layer = [("", before, after)]
+    for token in tokens(pattern):
+        below = []
+        for pointer, old, new in layer:
+            for name in _names(old, new) if token == "*" else (token,):
+                was, now = member(old, name), member(new, name)
+                if was is not now:
+                    below.append((child(pointer, name), was, now))
+        if not below:
+            return
+        layer = below
+    yield from layer
+
+
+def _names(old: Json, new: Json) -> Iterable[str]:
+    was, now = (value if type(value) is dict else {} for value in (old, new))
+    changed = [name for name, value in now.items() if was.get(name, MISSING) is not value]
+    return changed + [name for name in was if name not in now]
+
+
+def without(document: Json, steps: Tokens) -> Json:
+    """`document` less the member at `steps`. An array keeps its length, with `null` there."""
+    if not steps:
+        return MISSING
+    inner = member(document, steps[0])
+    if inner is MISSING:
+        return document
+    rest, copy = without(inner, steps[1:]), document.copy()
+    if type(copy) is list:
+        copy[int(steps[0])] = None if rest is MISSING else rest
+    elif rest is MISSING:
+        del copy[steps[0]]
+    else:
+        copy[steps[0]] = rest
+    return copy

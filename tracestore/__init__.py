@@ -1,0 +1,1 @@
+"""The flight recorder for AI agents that act while the world changes under them."""
