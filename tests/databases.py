@@ -1,0 +1,1 @@
+"""Stores for tests, on SQLite and on a real PostgreSQL server."""
