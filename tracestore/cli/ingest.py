@@ -1,0 +1,117 @@
+"""`ingest` and `schema`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import click
+
+from tracestore.cli import options, output
+
+if TYPE_CHECKING:
+    from datetime import tzinfo
+
+    from tracestore.importers.ingest import Ingested
+
+
+@click.command()
+@click.argument("files", nargs=-1, required=True, metavar="FILE...")
+@click.option(
+    "--format",
+    "format_name",
+    type=click.Choice(["native", "otlp", "openai", "anthropic"], case_sensitive=False),
+    default="native",
+    help="What the files hold. Default: native, which is tracestore's own records.",
+)
+@click.option("--agent", metavar="NAME", help="Name or rename the agent of every record.")
+@options.timezone_option
+@click.option("--keep-unknown", is_flag=True, help="Move unknown fields into `meta`.")
+@click.option(
+    "--messages",
+    metavar="POINTER",
+    help="Where a transcript's objects hold their messages. Default: /messages.",
+)
+@click.option(
+    "--skip-bad",
+    metavar="FILE",
+    help="Take the good records, and write the rest to FILE, each with its reason.",
+)
+@click.option("--dry-run", is_flag=True, help="Only check. Write nothing.")
+@options.json_option
+def ingest(
+    files: tuple[str, ...],
+    format_name: str,
+    agent: str | None,
+    timezone: tzinfo | None,
+    keep_unknown: bool,
+    messages: str | None,
+    skip_bad: str | None,
+    dry_run: bool,
+    as_json: bool,
+) -> None:
+    """Append the records in files to the log.
+
+    A FILE may be gzipped, and `-` is stdin. The whole input is checked first, and bad input appends
+    nothing. What is already in the log adds nothing, so it is safe to run again.
+    """
+    import gc
+
+    # Loading the library and parsing make millions of objects, and no cycles worth finding.
+    gc.disable()
+    click.get_current_context().call_on_close(gc.enable)
+    from tracestore.importers.ingest import ingest as ingest_files
+    from tracestore.importers.workers import cores
+
+    with output.progress("Importing") as progress:
+        result = ingest_files(
+            options.store_target(),
+            [click.get_binary_stream("stdin") if file == "-" else file for file in files],
+            format=format_name,
+            agent=agent,
+            timezone=timezone,
+            keep_unknown=keep_unknown,
+            messages=messages,
+            skip_bad=skip_bad,
+            dry_run=dry_run,
+            workers=cores(),
+            progress=progress,
+        )
+    _remark(result, None if dry_run else skip_bad)
+    if as_json:
+        output.print_json(result)
+        return
+    from tracestore.replay.wording import counted
+
+    did = "The input is good. Would append" if dry_run and not result.skipped else "Would append"
+    output.say(
+        f"{did if dry_run else 'Appended'} {counted(result.appended, 'record')}; "
+        f"{result.already_present:,} already present."
+    )
+
+
+def _remark(result: Ingested, skip_bad: str | None) -> None:
+    """What did not go in as it stood."""
+    from tracestore.replay.wording import counted
+
+    for what, number in result.passed_over.items():
+        output.note(f"Passed over {what}: {number:,}.")
+    if result.differing:
+        output.note(
+            f"{counted(result.differing, 'record')} came again with other content. "
+            "The log keeps the first:"
+        )
+        output.note("\n".join(f"  {output.safe(text)}" for text in result.differences))
+    if result.skipped:
+        bad = counted(result.skipped, "bad record")
+        output.note(f"Skipped {bad}, now in {skip_bad}:" if skip_bad else f"Would skip {bad}:")
+        output.note("\n".join(f"  {output.safe(text)}" for text in result.errors))
+
+
+@click.command()
+@options.json_option
+def schema(as_json: bool) -> None:
+    """Print the records' JSON Schema."""
+    from tracestore.importers.schema import record_schema
+    from tracestore.replay.codec import dumps
+
+    click.echo(dumps(record_schema(), indent=2))

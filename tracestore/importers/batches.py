@@ -1,0 +1,108 @@
+"""Validation: from a format's documents to packed batches of rows that the log can take."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from tracestore.importers.documents import BLOCK, Bad, Document
+from tracestore.importers.formats import Found, Options, format_named
+from tracestore.importers.sources import Piece
+from tracestore.log.rows import Row, row_of
+from tracestore.replay.bodies import parse_record
+from tracestore.replay.codec import encode
+from tracestore.replay.errors import InvalidRecord
+from tracestore.replay.fields import Reading
+from tracestore.replay.records import Record
+
+Place = tuple[int, int]
+"""A line, and a position in the array there."""
+
+pack = msgspec.msgpack.Encoder().encode
+unpack_rows = msgspec.msgpack.Decoder(list[Row]).decode
+unpack_places = msgspec.msgpack.Decoder(list[Place]).decode
+
+_MOST_BAD = 1000
+
+
+@dataclass(slots=True)
+class Batch:
+    """A stretch of the input, in a form that is cheap to send to another process or to disk."""
+
+    size: int
+    rows: bytes
+    places: bytes
+    keys: list[str]
+    """What must be unique, by `keys_of`."""
+    bad: list[Bad]
+    """With each value as bytes, as pickle cannot send one that is deeply nested."""
+    passed_over: Counter[str]
+
+
+def keys_of(row: Row) -> tuple[str, ...]:
+    """The row's id and, if it has one, its state version, each within its agent."""
+    key = f"{row.agent}\0{row.id}"
+    return (key,) if row.state_version is None else (key, f"{row.agent}\0\0{row.state_version}")
+
+
+def batches(documents: Iterable[Document | Bad], options: Options) -> Iterator[Batch]:
+    """Convert and validate. A batch holds about a block of rows, whatever the input's size."""
+    converter = format_named(options.format)(options)
+    reading, agent = Reading(decoded=True, timezone=options.timezone), options.agent
+    rows: list[Row] = []
+    places: list[Place] = []
+    bad: list[Bad] = []
+    size = 0
+    for found in converter.read(documents):
+        if type(found) is Found:
+            line, item, record = found
+            try:
+                row = row_of(_validated(record, agent, reading))
+            except InvalidRecord as error:
+                bad.append(Bad(line, item, str(error), record))
+            else:
+                rows.append(row)
+                places.append((line, item))
+                size += len(row.body)
+        elif type(found) is Bad:
+            bad.append(found)
+        if size > 2 * BLOCK or len(bad) >= _MOST_BAD:
+            yield _packed(rows, places, bad, Counter())
+            rows, places, bad, size = [], [], [], 0
+    yield _packed(rows, places, bad, converter.passed_over)
+
+
+def piece_batches(piece: Piece, options: Options) -> list[Batch]:
+    """What a worker process runs."""
+    return list(batches(piece.documents(), options))
+
+
+def _validated(data: Any, agent: str | None, reading: Reading) -> Record:
+    if type(data) is not dict and isinstance(data, Record):
+        return data if agent is None else data.model_copy(update={"agent": agent})
+    if agent is not None and type(data) is dict:
+        data = {**data, "agent": agent}
+    try:
+        return parse_record(data, reading)
+    except InvalidRecord as error:
+        reason = str(error).replace(
+            "`agent` is missing. Add it", "`agent` is missing. Add it, or pass --agent NAME"
+        )
+        if "is not a field of" in reason:
+            reason += " --keep-unknown moves unknown fields into `meta`."
+        raise InvalidRecord(reason) from None
+
+
+def _packed(rows: list[Row], places: list[Place], bad: list[Bad], passed: Counter[str]) -> Batch:
+    keys = [key for row in rows for key in keys_of(row)]
+    flat = [one._replace(value=_as_bytes(one.value)) for one in bad]
+    return Batch(len(rows), pack(rows), pack(places), keys, flat, passed)
+
+
+def _as_bytes(value: Any) -> bytes:
+    try:
+        return value if type(value) is bytes else encode(value)
+    except RecursionError:
+        return b""

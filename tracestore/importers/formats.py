@@ -1,0 +1,129 @@
+"""The formats that `ingest` reads, and what each must provide."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import tzinfo
+from pkgutil import resolve_name
+from typing import ClassVar, NamedTuple
+
+from tracestore.importers.documents import Bad, Document
+from tracestore.importers.sources import Source
+from tracestore.replay.codec import TOO_DEEP, Json
+from tracestore.replay.errors import InvalidRecord, TracestoreError
+from tracestore.replay.records import Record
+from tracestore.replay.wording import listed
+
+FORMATS = {
+    "native": "tracestore.importers.native:Native",
+    "otlp": "tracestore.importers.otlp:Otlp",
+    "openai": "tracestore.importers.openai:OpenAI",
+    "anthropic": "tracestore.importers.anthropic:Anthropic",
+}
+"""Each format's class, which is imported only when it is needed."""
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    """How the user asked for the input to be read."""
+
+    format: str = "native"
+    agent: str | None = None
+    """Replaces the agent of every record, after the format has made it."""
+    timezone: tzinfo | None = None
+    keep_unknown: bool = False
+    messages: str | None = None
+
+
+class Found(NamedTuple):
+    """A record, with the place of the document that it came from.
+
+    A dict must hold exact JSON, as `codec.loads` gives it; its times may be `datetime`s.
+    """
+
+    line: int
+    item: int
+    record: dict[str, Json] | Record
+
+
+class Format(ABC):
+    """Turns the documents of one file, or of one piece of it, into records."""
+
+    description: ClassVar[str]
+    """What a file in this format holds, as in "OpenTelemetry spans"."""
+    converted: ClassVar[bool] = True
+    """Ids are ours, so a known id is already present even where its content differs."""
+    independent: ClassVar[bool] = False
+    """Each document converts by itself, so pieces of a file may go to other processes."""
+
+    def __init__(self, options: Options) -> None:
+        self.options = options
+        self.passed_over: Counter[str] = Counter()
+        """What gave no record, by a phrase in the plural such as "spans of no known kind"."""
+
+    @staticmethod
+    @abstractmethod
+    def recognises(value: Json) -> bool:
+        """Whether a document looks like this format's and no other's. Takes any JSON."""
+
+    @staticmethod
+    def is_binary(start: bytes) -> bool:
+        """Whether a file that starts with these bytes is in this format's binary form."""
+        return False
+
+    def binary_documents(self, source: Source) -> Iterable[Document | Bad]:
+        """The documents of a file that `is_binary`. Line 0 stands for no line."""
+        return ()
+
+    @abstractmethod
+    def records(self, document: Document) -> Iterable[Found | Bad]:
+        """The records, and a `Bad` for each part that cannot be read.
+
+        To refuse all that is left of the document, raise InvalidRecord. Reasons are sentences.
+        """
+
+    def held_back(self) -> Iterable[Found | Bad]:
+        """What only the end of the file settles."""
+        return ()
+
+    def read(self, documents: Iterable[Document | Bad]) -> Iterator[Found | Bad]:
+        for document in documents:
+            if isinstance(document, Bad):
+                yield document
+                continue
+            try:
+                yield from self.records(document)
+            except InvalidRecord as error:
+                yield Bad(document.line, document.item, str(error), document.value)
+            except RecursionError:
+                yield Bad(document.line, document.item, f"the document {TOO_DEEP}.", document.value)
+        yield from self.held_back()
+
+
+def format_named(name: str) -> type[Format]:
+    if name not in FORMATS:
+        raise TracestoreError(f"{name!r} is no format. The formats are {listed(FORMATS)}.")
+    found: type[Format] = resolve_name(FORMATS[name])
+    return found
+
+
+def refuse_other_format(source: Source, chosen: str) -> None:
+    """Name the right format or command, if the file's first document is clearly another's."""
+    own, start = format_named(chosen), source.peek()
+    if own.is_binary(start):
+        return
+    first = source.first_value()
+    if own.recognises(first):
+        return
+    if type(first) is dict and {"seq", "hash", "body"} <= first.keys():
+        raise TracestoreError(
+            f"{source.name} is a sealed export. Load it into a new store with `tracestore restore`."
+        )
+    for name in FORMATS:
+        other = format_named(name)
+        if other.is_binary(start) or other.recognises(first):
+            raise TracestoreError(
+                f"{source.name} holds {other.description}, not {own.description}. "
+                f"Pass --format {name}."
+            )

@@ -1,0 +1,202 @@
+"""Importing files: check all of the input, then append it in short batches."""
+
+import os
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from datetime import tzinfo
+
+from pydantic import TypeAdapter, ValidationError
+
+from tracestore.importers.conflicts import Sieve
+from tracestore.importers.formats import Options, format_named
+from tracestore.importers.rejects import Rejects
+from tracestore.importers.sources import File, open_source
+from tracestore.importers.spool import Spool
+from tracestore.importers.workers import Workers
+from tracestore.log.log import Log
+from tracestore.log.revisions import revision_of
+from tracestore.log.rows import Row
+from tracestore.log.targets import database_at
+from tracestore.replay.errors import TracestoreError
+from tracestore.replay.fields import MAX_AGENT_LENGTH, AgentName
+from tracestore.replay.pointers import tokens
+from tracestore.replay.wording import counted
+
+TURN_SECONDS = 0.1
+"""About how long one append may take, and so how long a live writer may have to wait."""
+
+_TRANSCRIPTS = ("openai", "anthropic")
+
+
+@dataclass(frozen=True)
+class Ingested:
+    """What an import did or, in a dry run, would do."""
+
+    appended: int
+    already_present: int
+    skipped: int
+    """Bad records that `skip_bad` set aside."""
+    errors: list[str]
+    """Why, for the first few of them."""
+    differing: int
+    """Converted records, among those already present, whose content is not what the log has."""
+    differences: list[str]
+    """How, for the first few of them."""
+    passed_over: dict[str, int]
+    """What in a converted file gave no record."""
+
+
+def ingest(
+    store: Log | str | os.PathLike[str],
+    files: File | Iterable[File],
+    *,
+    format: str = "native",
+    agent: str | None = None,
+    timezone: tzinfo | None = None,
+    keep_unknown: bool = False,
+    messages: str | None = None,
+    skip_bad: str | os.PathLike[str] | None = None,
+    dry_run: bool = False,
+    workers: int = 1,
+    progress: Callable[[int, int | None], object] = lambda done, total: None,
+) -> Ingested:
+    """Append the records in `files`, which are paths or binary streams.
+
+    Bad input raises TracestoreError, appends nothing and creates no store. After a crash, the same
+    call finishes the job. `workers` above 1 starts that many processes for a large file.
+    """
+    one = isinstance(files, str | os.PathLike) or hasattr(files, "read")
+    inputs: list[File] = [files] if one else list(files)  # type: ignore[list-item, arg-type]
+    options = _checked(Options(format, agent, timezone, keep_unknown, messages))
+    converted = format_named(format).converted
+    with ExitStack() as stack:
+        log = store if isinstance(store, Log) else _existing(store, stack)
+        if skip_bad is not None:
+            _refuse_overwriting(skip_bad, [*inputs, log.target] if log else inputs)
+        rejects = stack.enter_context(Rejects(skip=skip_bad is not None))
+        spool = stack.enter_context(Spool())
+        with Workers(workers, options) as readers:
+            names, passed_over = _read(inputs, readers, spool, rejects, progress)
+        sieve = Sieve(spool, names, rejects, converted)
+        sieve.sift(log if log and log.head().seq else None)
+        rejects.refuse()
+        appended = sieve.new
+        if not dry_run:
+            if skip_bad is not None:
+                rejects.save(skip_bad)
+            if log is None:
+                log = stack.enter_context(Log(store))  # type: ignore[arg-type]
+            appended = _append(log, spool, sieve, converted, progress)
+        return Ingested(
+            appended,
+            sieve.present + sieve.new - appended,
+            rejects.count,
+            rejects.first,
+            sieve.differing,
+            sieve.differences,
+            dict(sorted((+passed_over).items())),
+        )
+
+
+def _checked(options: Options) -> Options:
+    if options.keep_unknown and options.format != "native":
+        raise TracestoreError("--keep-unknown is for --format native. The others always keep.")
+    if options.messages is not None:
+        if options.format not in _TRANSCRIPTS:
+            raise TracestoreError("--messages needs --format openai or --format anthropic.")
+        try:
+            tokens(options.messages)
+        except ValueError:
+            raise TracestoreError(
+                f"--messages {options.messages!r} is not a JSON Pointer. Write it like /traj."
+            ) from None
+    if options.agent is not None:
+        try:
+            TypeAdapter(AgentName).validate_python(options.agent)
+        except ValidationError:
+            raise TracestoreError(
+                f"--agent must be text of 1 to {MAX_AGENT_LENGTH} characters, with no NUL."
+            ) from None
+    return options
+
+
+def _existing(target: str | os.PathLike[str], stack: ExitStack) -> Log | None:
+    with closing(database_at(target)) as database:
+        if revision_of(database) is None:
+            return None
+    return stack.enter_context(Log(target, create=False))
+
+
+def _refuse_overwriting(skip_bad: str | os.PathLike[str], precious: Sequence[File]) -> None:
+    for file in precious:
+        try:
+            found = os.stat(file if isinstance(file, str | os.PathLike) else file.fileno())
+            same = os.path.samestat(found, os.stat(skip_bad))
+        except OSError:
+            continue
+        if same:
+            raise TracestoreError(
+                f"--skip-bad would write over {skip_bad}, which is in use here. Name another file."
+            )
+
+
+def _read(
+    inputs: Sequence[File],
+    readers: Workers,
+    spool: Spool,
+    rejects: Rejects,
+    progress: Callable[[int, int | None], object],
+) -> tuple[list[str], Counter[str]]:
+    """Spool the inputs. Returns their names and what they passed over."""
+    paths = [file for file in inputs if isinstance(file, str | os.PathLike)]
+    sizes = [os.path.getsize(path) for path in paths if os.path.isfile(path)]
+    total, done = sum(sizes) if len(sizes) == len(inputs) else None, 0
+    names: list[str] = []
+    passed_over: Counter[str] = Counter()
+    for number, file in enumerate(inputs):
+        with open_source(file) as (source, stored):
+            names.append(source.name)
+            for batch in readers.batches(source):
+                for bad in batch.bad:
+                    rejects.add(source.name, *bad)
+                spool.add(number, batch)
+                passed_over += batch.passed_over
+                progress(done + stored.position, total and 2 * total)
+            done += stored.position
+    return names, passed_over
+
+
+def _append(
+    log: Log,
+    spool: Spool,
+    sieve: Sieve,
+    converted: bool,
+    progress: Callable[[int, int | None], object],
+) -> int:
+    """Append the spool, in turns whose size in bytes follows the speed of the one before."""
+    appended = done = size = 0
+    room = 2.0**20
+    turn: list[Row] = []
+    try:
+        for number in range(spool.size):
+            for row in spool.rows(number):
+                turn.append(row)
+                size += len(row.body)
+                if size >= room or done + len(turn) == sieve.new:
+                    start = time.perf_counter()
+                    appended += log.append(turn, sieve.differs if converted else None).appended
+                    speed = size / max(time.perf_counter() - start, 1e-6)
+                    room = min(max(speed * TURN_SECONDS, room / 2, 2**17), room * 2, 2**23)
+                    done, turn, size = done + len(turn), [], 0
+                    progress(sieve.new + done, 2 * sieve.new)
+    except TracestoreError as error:
+        if not appended:
+            raise
+        raise TracestoreError(
+            f"{error}\n{counted(appended, 'record')} had been appended by then. Running the same "
+            "import again adds only the rest."
+        ) from None
+    return appended

@@ -1,0 +1,132 @@
+"""A file, a gzipped file or an open stream, read once from start to end."""
+
+import gzip
+import os
+import re
+import zlib
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from io import BytesIO
+from typing import BinaryIO, NamedTuple, TypeAlias
+
+from tracestore.importers.documents import BLOCK, Bad, Document, Scanner, TooLarge
+from tracestore.replay.bodies import MAX_RECORD_BYTES
+from tracestore.replay.codec import Json
+from tracestore.replay.errors import TracestoreError
+
+File: TypeAlias = str | os.PathLike[str] | BinaryIO
+
+# No line break lies in a string, and no object follows another without a comma, so this is a
+# place between two documents wherever it is found.
+_LAST_SEAM = re.compile(rb"(?s:.*)\}\s*\n(?=\{)").match
+
+
+class Piece(NamedTuple):
+    """Whole documents that more follow, to be read apart from the rest of their file."""
+
+    line: int
+    data: bytes
+
+    def documents(self) -> Iterator[Document | Bad]:
+        return iter(Scanner(BytesIO(self.data).read, self.line, last=False))
+
+
+class Source:
+    """One input, unzipped. What a method has returned is used up, unless it says not."""
+
+    def __init__(self, name: str, stream: BinaryIO) -> None:
+        self.name = name
+        self.position = 0
+        """How many bytes have been read from `stream`."""
+        self._stream, self._ahead, self._line = stream, b"", 1
+
+    def read(self, size: int) -> bytes:
+        """Up to `size` bytes; none only at the end."""
+        if self._ahead:
+            data, self._ahead = self._ahead[:size], self._ahead[size:]
+            return data
+        try:
+            data = self._stream.read(size)
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            raise TracestoreError(
+                f"{self.name}: the gzip data is damaged or cut off ({error}). "
+                "To take what is left, pipe `gzip -dc` into `ingest - --skip-bad FILE`."
+            ) from None
+        self.position += len(data)
+        return data
+
+    def peek(self, size: int = BLOCK) -> bytes:
+        """The next `size` bytes, or all that are left, without using them up."""
+        parts, held, self._ahead = [self._ahead], len(self._ahead), b""
+        while held < size and (data := self.read(size - held)):
+            parts.append(data)
+            held += len(data)
+        self._ahead = b"".join(parts)
+        return self._ahead[:size]
+
+    def read_all(self) -> bytes:
+        """All the bytes, for a binary format, within the limit on a document's size."""
+        data = self.peek(MAX_RECORD_BYTES + 1)
+        if len(data) > MAX_RECORD_BYTES:
+            raise self._too_large(self.name)
+        self._ahead = b""
+        return data
+
+    def first_value(self) -> Json:
+        """The first document's value, or None if it has none. Uses nothing up."""
+        taken: list[bytes] = []
+
+        def read(size: int) -> bytes:
+            taken.append(self.read(size))
+            return taken[-1]
+
+        first = next(self._scan(read), None)
+        self._ahead = b"".join([*taken, self._ahead])
+        return first.value if isinstance(first, Document) else None
+
+    def pieces(self) -> Iterator[Piece]:
+        """As much as can be cut into pieces. `documents` gives the rest, which is never empty."""
+        while len(data := self.peek()) == BLOCK:
+            if not (seam := _LAST_SEAM(data) or _LAST_SEAM(self.peek(16 * BLOCK))):
+                return
+            piece = Piece(self._line, self.read(seam.end()))
+            self._line += piece.data.count(b"\n")
+            yield piece
+
+    def documents(self) -> Iterator[Document | Bad]:
+        """The JSON documents, and what stands in the place of one but cannot be read."""
+        return self._scan(self.read)
+
+    def _scan(self, read: Callable[[int], bytes]) -> Iterator[Document | Bad]:
+        if self.peek(2) in (BOM_UTF16_LE, BOM_UTF16_BE):
+            raise TracestoreError(f"{self.name}: the file is UTF-16 text. Save it as UTF-8.")
+        try:
+            yield from Scanner(read, self._line)
+        except TooLarge as error:
+            raise self._too_large(f"{self.name}:{error.line}") from None
+
+    @staticmethod
+    def _too_large(where: str) -> TracestoreError:
+        return TracestoreError(
+            f"{where}: this document is larger than the limit of {MAX_RECORD_BYTES // 2**20} MiB. "
+            "Split it, or store its largest value elsewhere and record where."
+        )
+
+
+@contextmanager
+def open_source(file: File) -> Iterator[tuple[Source, Source]]:
+    """The file's content, and the file as stored, whose `position` measures progress."""
+    with ExitStack() as stack:
+        if isinstance(file, str | os.PathLike):
+            try:
+                stored = Source(os.fspath(file), stack.enter_context(open(file, "rb")))
+            except OSError as error:
+                raise TracestoreError(f"{os.fspath(file)}: {error.strerror}.") from None
+        else:
+            stored = Source(str(getattr(file, "name", "<stream>")), file)
+        if stored.peek(2) != b"\x1f\x8b":
+            yield stored, stored
+        else:
+            unzipped = stack.enter_context(gzip.open(stored))  # type: ignore[call-overload]
+            yield Source(stored.name, unzipped), stored

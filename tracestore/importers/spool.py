@@ -1,0 +1,93 @@
+"""Checked rows, waiting on disk until the whole input is known to be good."""
+
+import sqlite3
+from collections.abc import Iterator
+from typing import Self
+
+from tracestore.importers.batches import Batch, Place, pack, unpack_places, unpack_rows
+from tracestore.log.rows import Row
+from tracestore.replay.codec import dumps
+from tracestore.replay.errors import TracestoreError
+
+_SCHEMA = """
+PRAGMA page_size = 65536;
+PRAGMA journal_mode = OFF;
+PRAGMA cache_size = -4000;
+CREATE TABLE batches (
+    number INTEGER PRIMARY KEY, source INTEGER, size INTEGER, places BLOB, packed BLOB
+);
+CREATE TABLE hashes (hash INTEGER, batch INTEGER);
+CREATE TABLE firsts (name BLOB PRIMARY KEY, source INTEGER, places BLOB, packed BLOB);
+"""
+
+_REPEATS = """
+CREATE TABLE repeats (batch INTEGER, hash INTEGER, PRIMARY KEY (batch, hash)) WITHOUT ROWID;
+INSERT OR IGNORE INTO repeats SELECT batch, hash FROM hashes
+WHERE hash IN (SELECT hash FROM hashes GROUP BY hash HAVING count(*) > 1);
+"""
+
+
+class Spool:
+    """A temporary database, which SQLite deletes even after a crash. Memory stays flat.
+
+    Keys that occur twice are found by sorting their hashes once, which costs far less than keeping
+    an index of them. Only the rows behind those hashes are then compared.
+    """
+
+    def __init__(self) -> None:
+        self.size = 0
+        """The number of batches."""
+        self._db = sqlite3.connect("")
+        self._db.executescript(_SCHEMA)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self._db.close()
+        if isinstance(error, sqlite3.OperationalError):
+            raise TracestoreError(
+                f"cannot hold the input in the temporary folder ({error}). "
+                "Set TMPDIR to one with room for it, unzipped."
+            ) from None
+
+    def add(self, source: int, batch: Batch) -> None:
+        values = self.size, source, batch.size, batch.places, batch.rows
+        self._db.execute("INSERT INTO batches VALUES (?, ?, ?, ?, ?)", values)
+        self._db.execute(
+            "INSERT INTO hashes SELECT value, ? FROM json_each(?)",
+            (self.size, dumps(list(map(hash, batch.keys)))),
+        )
+        self.size += 1
+
+    def repeats(self) -> Iterator[tuple[int, set[int]]]:
+        """Each batch's size, and the hashes of its keys that may occur twice in the input."""
+        self._db.executescript(_REPEATS)
+        for number in range(self.size):
+            found = self._db.execute("SELECT hash FROM repeats WHERE batch = ?", (number,))
+            hashes = {one for (one,) in found}
+            query = "SELECT size FROM batches WHERE number = ?"
+            yield self._db.execute(query, (number,)).fetchone()[0], hashes
+
+    def rows(self, number: int) -> list[Row]:
+        query = "SELECT packed FROM batches WHERE number = ?"
+        return unpack_rows(self._db.execute(query, (number,)).fetchone()[0])
+
+    def places(self, number: int) -> tuple[int, list[Place]]:
+        """The batch's source, and where in it each row was."""
+        query = "SELECT source, places FROM batches WHERE number = ?"
+        source, places = self._db.execute(query, (number,)).fetchone()
+        return source, unpack_places(places)
+
+    def keep_only(self, number: int, rows: list[Row]) -> None:
+        self._db.execute("UPDATE batches SET packed = ? WHERE number = ?", (pack(rows), number))
+
+    def first_with(self, key: str) -> tuple[Row, int, Place] | None:
+        """The row that `remember` was given for this key, with its source and place."""
+        query = "SELECT packed, source, places FROM firsts WHERE name = ?"
+        found = self._db.execute(query, (key.encode(),)).fetchone()
+        return found and (unpack_rows(found[0])[0], found[1], unpack_places(found[2])[0])
+
+    def remember(self, key: str, row: Row, source: int, place: Place) -> None:
+        values = key.encode(), source, pack([place]), pack([row])
+        self._db.execute("INSERT INTO firsts VALUES (?, ?, ?, ?)", values)
