@@ -1,0 +1,137 @@
+"""The links from a commit to its validations and outcomes, and from fills to the states."""
+
+from bisect import bisect_left
+from functools import cached_property
+from operator import attrgetter
+from typing import Literal, TypeAlias
+
+from tracestore.replay.facts import CommitFact, Effects, OutcomeFact, StateFact, ValidationFact
+from tracestore.replay.history import History
+
+Execution: TypeAlias = Literal["executed", "unknown", "blocked", "no_action"]
+"""What became of a commit's action, worst first. `unknown` means that no outcome says."""
+
+_FillKey: TypeAlias = str | tuple[str, str | None]
+_POSITION = attrgetter("position")
+
+
+def _fill_key(fill: OutcomeFact) -> _FillKey:
+    """Shared by two fills exactly when they are the same fill."""
+    return fill.id if fill.fill_id is None else (fill.fill_id, fill.decision_id)
+
+
+class Links:
+    """Indexes over a history that has all its records. Each is made when first asked for."""
+
+    def __init__(self, history: History) -> None:
+        self.history = history
+
+    def commit_of(self, fact: ValidationFact | OutcomeFact) -> CommitFact | None:
+        """The commit that a validation or an outcome belongs to."""
+        if fact.commit_id is not None:
+            return self.history.find(fact.commit_id, CommitFact)
+        if fact.decision_id not in self.history.decisions:
+            return None
+        commits = self.history.decisions[fact.decision_id].commits
+        earlier = bisect_left(commits, fact.position, key=_POSITION)
+        if earlier:
+            return commits[earlier - 1]
+        return commits[0] if commits and isinstance(fact, ValidationFact) else None
+
+    def following(self, commit: CommitFact) -> list[ValidationFact | OutcomeFact]:
+        """The validations and outcomes of `commit`, in order."""
+        return self._following.get(commit.id, [])
+
+    def objections(self, commit: CommitFact, before: int) -> list[ValidationFact]:
+        """Each validator's last verdict on `commit` before a position, where that is `fail`."""
+        verdicts = self._contested.get(commit.id, ())
+        last = {verdict.validator: verdict for verdict in verdicts if verdict.position < before}
+        return [verdict for verdict in last.values() if not verdict.passed]
+
+    def execution(self, commit: CommitFact) -> Execution:
+        outcomes = [fact for fact in self.following(commit) if isinstance(fact, OutcomeFact)]
+        if any(outcome.is_fill for outcome in outcomes):
+            return "executed"
+        if not commit.acts:
+            return "no_action"
+        stopped = outcomes or self.objections(commit, len(self.history.facts))
+        return "blocked" if stopped else "unknown"
+
+    def first_report(self, fill: OutcomeFact) -> OutcomeFact:
+        """The earliest outcome that is the same fill."""
+        return self._first_reports.get(_fill_key(fill), fill)
+
+    def effects_of(self, fill: OutcomeFact) -> Effects | None:
+        """What `fill` added, or None if that is not known."""
+        if fill.effects is not None or fill.status != "executed":
+            return fill.effects
+        commit = self.commit_of(fill)
+        return commit.effects if commit else None
+
+    def named_fills(self, state: StateFact) -> list[OutcomeFact]:
+        named = (self.history.find(id, OutcomeFact) for id in state.outcome_ids)
+        return [outcome for outcome in named if outcome and outcome.is_fill]
+
+    def booking(self, fill: OutcomeFact) -> StateFact | None:
+        """The state that books `fill`: the lowest version to name it, or the same fill."""
+        return self._bookings.get(self.first_report(fill).id)
+
+    def booked(self, state: StateFact) -> list[OutcomeFact]:
+        """The fills that `state` books, each once."""
+        fills: dict[_FillKey, OutcomeFact] = {}
+        for fill in self.named_fills(state):
+            if self.booking(fill) is state:
+                fills.setdefault(_fill_key(fill), fill)
+        return list(fills.values())
+
+    def booked_effects(self, state: StateFact) -> Effects | None:
+        """The effects of all the fills that `state` books, or None if any is not known."""
+        if not all(self.history.find(id, OutcomeFact) for id in state.outcome_ids):
+            return None
+        effects = []
+        for fill in self.booked(state) if state.outcome_ids else ():
+            if (added := self.effects_of(fill)) is None:
+                return None
+            effects.extend(added)
+        return tuple(effects)
+
+    @cached_property
+    def _following(self) -> dict[str, list[ValidationFact | OutcomeFact]]:
+        following: dict[str, list[ValidationFact | OutcomeFact]] = {}
+        for fact in self.history.facts.values():
+            if isinstance(fact, ValidationFact | OutcomeFact) and (commit := self.commit_of(fact)):
+                following.setdefault(commit.id, []).append(fact)
+        return following
+
+    @cached_property
+    def _contested(self) -> dict[str, list[ValidationFact]]:
+        """The validations of each commit from its first `fail` on."""
+        contested: dict[str, list[ValidationFact]] = {}
+        for fact in self.history.facts.values():
+            if type(fact) is ValidationFact and (contested or not fact.passed):
+                commit = self.commit_of(fact)
+                if commit and (commit.id in contested or not fact.passed):
+                    contested.setdefault(commit.id, []).append(fact)
+        return contested
+
+    @cached_property
+    def _first_reports(self) -> dict[_FillKey, OutcomeFact]:
+        """Only for the fills that were reported more than once."""
+        first: dict[_FillKey, OutcomeFact] = {}
+        repeated = {}
+        for fact in self.history.facts.values():
+            if type(fact) is OutcomeFact and fact.fill_id is not None and fact.is_fill:
+                key = _fill_key(fact)
+                if first.setdefault(key, fact) is not fact:
+                    repeated[key] = first[key]
+        return repeated
+
+    @cached_property
+    def _bookings(self) -> dict[str, StateFact]:
+        bookings: dict[str, StateFact] = {}
+        for state in self.history.states.facts.values():
+            for fill in self.named_fills(state) if state.outcome_ids else ():
+                id = self.first_report(fill).id
+                if id not in bookings or state.version < bookings[id].version:
+                    bookings[id] = state
+        return bookings

@@ -1,0 +1,59 @@
+"""From the log to replay: one agent's history at a fixed log position."""
+
+from tracestore.log.log import Log
+from tracestore.replay.bodies import read_body
+from tracestore.replay.errors import TracestoreError, nearest
+from tracestore.replay.facts import Fact
+from tracestore.replay.history import History
+from tracestore.replay.records import Record
+from tracestore.replay.wording import listed
+
+
+def position(log: Log, known_at: int | None) -> int:
+    """The log position to read at: `known_at`, or the head if that is None or lies past it."""
+    if known_at is not None and known_at < 0:
+        raise TracestoreError(f"A log position is 0 or more, not {known_at}.")
+    head = log.head().seq
+    return head if known_at is None else min(known_at, head)
+
+
+def require_agent(log: Log, agent: str, upto: int | None = None) -> None:
+    """Raises, naming the nearest agents, unless `agent` has a record at or before `upto`."""
+    if log.has_agent(agent, upto):
+        return
+    if upto is not None and log.has_agent(agent):
+        first = next(log.scan(agent)).seq
+        raise TracestoreError(
+            f"Agent {agent} has no record up to position {upto}. Its first is at {first}."
+        )
+    names = log.agents(upto)
+    hint = f"Nearest: {listed(nearest(agent, names))}." if names else "It holds no records."
+    raise TracestoreError(f"There is no agent {agent} in {log.name}. {hint}")
+
+
+def load_history(log: Log, agent: str, upto: int) -> History:
+    """The facts of `agent` up to position `upto`. Bodies stay in the log until asked for."""
+
+    def load(id: str) -> Record:
+        entry = log.find(agent, id)
+        assert entry is not None
+        return read_body(entry.body)
+
+    history = History(agent, load)
+    for entry in log.ordered(agent, upto=upto):
+        history.add(read_body(entry.body))
+    return history
+
+
+def require_fact(history: History, id: str) -> Fact:
+    """The record with this id, or the last record of the decision with it."""
+    if id in history.facts:
+        return history.facts[id]
+    if id in history.decisions:
+        decision = history.decisions[id]
+        facts = reversed(history.facts.values())
+        return decision.commits[-1] if decision.commits else next(
+            fact for fact in facts if getattr(fact, "decision", None) is decision
+        )
+    hint = listed(nearest(id, history.facts))
+    raise TracestoreError(f"Agent {history.agent} has no record or decision {id}. Nearest: {hint}.")
