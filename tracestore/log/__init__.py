@@ -1,0 +1,1 @@
+"""The immutable, hash-chained log, on SQLite or PostgreSQL."""

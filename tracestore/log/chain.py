@@ -1,0 +1,48 @@
+"""The hash chain. Stored logs and saved heads rest on these bytes, so they can never change."""
+
+import os
+from collections.abc import Iterable, Sequence
+from hashlib import sha256
+from struct import Struct
+from typing import TypeAlias
+
+from tracestore.log.rows import Row
+
+TAG = b"tracestore.log.v1\n"
+GENESIS = bytes(32)
+"""The hash at position 0, before the first record."""
+SALT_BYTES = 16
+
+Sealed: TypeAlias = tuple[int, str, str, str, int, int | None, bytes, int, bytes, bytes]
+"""A whole row of the table: an `Entry`, then `recorded_at`, `salt` and `hash`."""
+Salted: TypeAlias = tuple[Row, bytes, bytes]
+"""A row, its salt and its digest: all that can be worked out before the append lock is held."""
+
+_numbers = Struct(">qq").pack
+
+
+def digest(salt: bytes, body: bytes) -> bytes:
+    """What stands for a body in the chain. Without the salt, it gives no way to test a guess."""
+    return sha256(salt + body).digest()
+
+
+def link(previous: bytes, seq: int, recorded_at: int, body_digest: bytes) -> bytes:
+    """The hash of the record at `seq`."""
+    return sha256(TAG + previous + _numbers(seq, recorded_at) + body_digest).digest()
+
+
+def salted(rows: Sequence[Row]) -> list[Salted]:
+    """Give each row a random salt of its own."""
+    noise = os.urandom(SALT_BYTES * len(rows))
+    salts = [noise[start : start + SALT_BYTES] for start in range(0, len(noise), SALT_BYTES)]
+    return [(row, salt, digest(salt, row.body)) for row, salt in zip(rows, salts, strict=True)]
+
+
+def extend(seq: int, previous: bytes, recorded_at: int, batch: Iterable[Salted]) -> list[Sealed]:
+    """The table rows that follow the record at `seq`, whose hash is `previous`."""
+    sealed: list[Sealed] = []
+    for row, salt, body_digest in batch:
+        seq += 1
+        previous = link(previous, seq, recorded_at, body_digest)
+        sealed.append((seq, *row, recorded_at, salt, previous))
+    return sealed

@@ -1,0 +1,23 @@
+"""What the log raises."""
+
+from tracestore.replay.errors import TracestoreError
+
+
+class Conflict(TracestoreError):
+    """An id or a state version is taken by other content. `index` is the place in the batch."""
+
+    def __init__(self, message: str, index: int = 0) -> None:
+        super().__init__(message)
+        self.index = index
+
+
+class StoreUnavailable(TracestoreError):
+    """The store cannot be used just now. Trying again is safe, and writes nothing twice."""
+
+
+class StoreDamaged(TracestoreError):
+    """The database cannot read its own files, or the log lacks a part."""
+
+
+class KeyTaken(TracestoreError):
+    """The database refused a row whose position, id or state version it already holds."""

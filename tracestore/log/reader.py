@@ -1,0 +1,175 @@
+"""Reading the log. `upto` hides every record past that position."""
+
+from array import array
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import chain
+from operator import itemgetter
+from typing import Any
+
+from tracestore.log import queries
+from tracestore.log.chain import GENESIS, Sealed
+from tracestore.log.database import Database
+from tracestore.log.queries import PAGE_ROWS, Query
+from tracestore.log.rows import Entry, Head, Row
+from tracestore.replay.codec import dumps
+from tracestore.replay.fields import MAX_ID_LENGTH, MAX_INTEGER
+
+_SHORT_RANGE = 20_000
+"""Over fewer positions than this, walking the log beats walking all of one agent's index."""
+_KEYS_PER_LOOKUP = 5_000
+
+_entry: Callable[[tuple[Any, ...]], Entry] = partial(tuple.__new__, Entry)
+
+
+def _bound(number: int | None) -> int:
+    """`number` as one that both databases can hold. None is no bound at all."""
+    return MAX_INTEGER if number is None or number > MAX_INTEGER else max(number, -1)
+
+
+def _storable(name: str) -> bool:
+    """A name with a NUL or half a character is in no log, and a driver would choke on it."""
+    return "\0" not in name and (name.isascii() or name.encode(errors="replace").decode() == name)
+
+
+class Reader:
+    """The reads of a `Log`. An iterator sees the log as it was when it was asked for."""
+
+    def __init__(self, database: Database) -> None:
+        self.database = database
+
+    def _of(self, agent: str, query: Query, upto: int | None, **values: Any) -> list[Any]:
+        if not _storable(agent):
+            return []
+        return self.database.read(query, agent=agent, upto=_bound(upto), **values)
+
+    def head(self) -> Head:
+        """The last position and its hash. An empty log is at position 0."""
+        [(seq, last)] = self.database.read(queries.head) or [(0, GENESIS)]
+        return Head(seq, _hex(last))
+
+    def hash_at(self, seq: int) -> str | None:
+        """The hash at a position, or None if the log does not reach it."""
+        if seq == 0:
+            return GENESIS.hex()
+        found = self.database.read(queries.hash_at, seq=_bound(seq))
+        return _hex(found[0][0]) if found else None
+
+    def agents(self, upto: int | None = None) -> list[str]:
+        """The agents' names, sorted."""
+        names = self.database.read(queries.agents, upto=_bound(upto))
+        return sorted(name for (name,) in names if isinstance(name, str))
+
+    def has_agent(self, agent: str, upto: int | None = None) -> bool:
+        return bool(self._of(agent, queries.has_agent, upto))
+
+    def touched(self, after: int, upto: int | None) -> set[str]:
+        """The agents with a record past `after`."""
+        if after <= 0:
+            return set(self.agents(upto))
+        names = self.database.read(queries.touched, after=_bound(after), upto=_bound(upto))
+        return {name for (name,) in names}
+
+    def scan(
+        self, agent: str | None = None, *, after: int = 0, upto: int | None = None
+    ) -> Iterator[Entry]:
+        """The records past `after`, in log order."""
+        after, upto = _bound(after), min(_bound(upto), self.head().seq)
+        if agent is None:
+            return self._pages(after, upto)
+        short = upto - after < _SHORT_RANGE
+        query = queries.positions_by_range if short else queries.positions_by_index
+        return self._at(self._positions(agent, query, after=after, upto=upto), itemgetter(0))
+
+    def ordered(self, agent: str, *, upto: int | None = None) -> Iterator[Entry]:
+        """One agent's records by time, and then by position."""
+        positions = self._positions(agent, queries.positions_by_time, upto=_bound(upto))
+        return self._at(positions, itemgetter(4, 0))
+
+    def sealed(self, upto: int) -> Iterator[Sealed]:
+        """Whole rows in log order, just as they are stored: in a damaged log, of any type."""
+        start = -MAX_INTEGER - 1
+        while start <= upto and (
+            page := self.database.read(queries.sealed_page, start=start, upto=upto)
+        ):
+            for row in page:
+                yield self._with_body(row) if row[6] is None else row
+            start = page[-1][0] + 1
+
+    def _pages(self, after: int, upto: int) -> Iterator[Entry]:
+        while after < upto and (page := self.database.read(queries.page, after=after, upto=upto)):
+            for row in page:
+                yield _entry(self._with_body(row) if row[6] is None else row)
+            after = page[-1][0]
+
+    def _positions(self, agent: str, query: Query, **values: int) -> Sequence[int]:
+        """Eight bytes for each record, so that no cursor need stay open while they are read."""
+        if not _storable(agent):
+            return []
+        run, bound = self.database.run, {"agent": agent, **values}
+        positions: Sequence[int] = self.database.reading(
+            lambda connection: array("q", chain.from_iterable(run(connection, query, bound)))
+        )
+        return positions
+
+    def _at(self, positions: Sequence[int], order: Callable[[Any], Any]) -> Iterator[Entry]:
+        for start in range(0, len(positions), PAGE_ROWS):
+            wanted = dumps(list(positions[start : start + PAGE_ROWS]))
+            for row in sorted(
+                self.database.read(queries.at_positions, positions=wanted), key=order
+            ):
+                yield _entry(self._with_body(row) if row[6] is None else row)
+
+    def _with_body(self, row: tuple[Any, ...]) -> Any:
+        [(body,)] = self.database.read(queries.body_at, seq=row[0])
+        return (*row[:6], body, *row[7:])
+
+    def stored(self, rows: Sequence[Row]) -> dict[int, Entry]:
+        """By place in `rows`, the entry that has the row's id, or else its state version."""
+        places: dict[int, int] = {}
+        for start in range(0, len(rows), _KEYS_PER_LOOKUP):
+            keys = [(row[0], row[1], row[4]) for row in rows[start : start + _KEYS_PER_LOOKUP]]
+            for place, seq in self.database.read(queries.positions_of_keys, keys=dumps(keys)):
+                places[start + place] = seq
+        entries = self._at(sorted(set(places.values())), itemgetter(0))
+        by_position = {entry.seq: entry for entry in entries}
+        return {place: by_position[seq] for place, seq in places.items()}
+
+    def find(self, agent: str, id: str, *, upto: int | None = None) -> Entry | None:
+        found = _storable(id) and self._of(agent, queries.find, upto, id=id)
+        return _entry(found[0]) if found else None
+
+    def ids_with_prefix(self, agent: str, prefix: str) -> list[str]:
+        """The agent's ids that start with `prefix`, sorted."""
+        if not _storable(prefix):
+            return []
+        high = prefix + "\U0010ffff" * MAX_ID_LENGTH
+        return [id for (id,) in self._of(agent, queries.ids_between, None, low=prefix, high=high)]
+
+    def states_down(
+        self,
+        agent: str,
+        version: int | None,
+        *,
+        limit: int,
+        above: int = -1,
+        upto: int | None = None,
+    ) -> list[Entry]:
+        """State records from `version` (None: the highest) down to, but not with, `above`."""
+        span = {"version": _bound(version), "above": _bound(above), "most": limit}
+        return list(map(_entry, self._of(agent, queries.states_down, upto, **span)))
+
+    def version_at(self, agent: str, ts: int, *, upto: int | None = None) -> int | None:
+        """The highest state version whose time is not after `ts`."""
+        found = self._of(agent, queries.version_at, upto, ts=ts, above=-1, version=MAX_INTEGER)
+        return found[0][0] if found else None
+
+    def version_range(self, agent: str, *, upto: int | None = None) -> tuple[int, int] | None:
+        """The lowest and the highest state version."""
+        [(low, high)] = self._of(agent, queries.version_range, upto) or [(None, None)]
+        return None if low is None else (low, high)
+
+
+def _hex(stored: object) -> str:
+    """An edited row may hold anything, and `verify` must get far enough to say so."""
+    return stored.hex() if isinstance(stored, bytes) else str(stored)

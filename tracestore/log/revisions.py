@@ -1,0 +1,59 @@
+"""Whose database this is, which schema it has, and bringing that up to date."""
+
+from tracestore.log import schema
+from tracestore.log.database import Connection, Database
+from tracestore.replay.errors import TracestoreError
+from tracestore.replay.wording import listed
+
+
+def revision_of(database: Database) -> str | None:
+    """The store's schema revision, or None where there is nothing yet. Writes nothing.
+
+    Raises for someone else's database, and for a store of a newer release.
+    """
+    if not database.exists():
+        return None
+    revision: str | None = database.reading(lambda connection: _revision(database, connection))
+    return revision
+
+
+def _revision(database: Database, connection: Connection) -> str | None:
+    tables = database.tables(connection)
+    if not tables:
+        return None
+    stamps = []
+    if "alembic_version" in tables:
+        stamps = connection.execute("SELECT version_num FROM alembic_version").fetchall()
+    revision = str(stamps[0][0]) if len(stamps) == 1 else ""
+    if revision in schema.REVISIONS:
+        return revision
+    if revision.startswith(schema.REVISION_PREFIX) or (
+        revision and tables.get("records", set()).issuperset(schema.COLUMNS)
+    ):
+        raise TracestoreError(
+            f"{database.name} was made by a newer release: its schema is {revision}, and this "
+            f"release knows up to {schema.REVISIONS[-1]}. Upgrade tracestore."
+        )
+    raise TracestoreError(
+        f"{database.name} is not a tracestore database (it holds {listed(sorted(tables))}), and "
+        "was left as it is. Give the store a database of its own."
+    )
+
+
+def pending(revision: str | None) -> list[str]:
+    """The revisions that come after `revision`."""
+    return schema.REVISIONS[0 if revision is None else schema.REVISIONS.index(revision) + 1 :]
+
+
+def upgrade(database: Database) -> list[str]:
+    """Apply the pending revisions, all of them or none, and return those that this call applied."""
+    if not pending(revision_of(database)):
+        return []
+    from tracestore.migrations.runner import migrate
+
+    with database.writing() as connection:
+        # Another process may have won the race for the lock.
+        steps = pending(_revision(database, connection))
+        if steps:
+            migrate(database.engine_url, connection, steps[-1])
+    return steps
