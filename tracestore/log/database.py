@@ -115,11 +115,12 @@ class Database(ABC):
 
     def run(self, connection: Connection, query: Query, values: Mapping[str, Any]) -> Any:
         """A cursor over the rows of `query`."""
-        return connection.execute(_compiled(type(self), query), values)
+        return connection.execute(compiled(type(self), query), values)
 
     def read(self, query: Query, **values: Any) -> list[Any]:
         """The rows of `query`."""
-        return self.reading(lambda connection: self.run(connection, query, values).fetchall())  # type: ignore[no-any-return]
+        rows: list[Any] = self.reading(lambda opened: self.run(opened, query, values).fetchall())
+        return rows
 
     def reading(self, work: Callable[[Connection], Any]) -> Any:
         """What `work` makes of the connection for reads."""
@@ -157,7 +158,8 @@ class Database(ABC):
 
 
 @cache
-def _compiled(kind: type[Database], query: Query) -> str:
+def compiled(kind: type[Database], query: Query) -> str:
+    """The SQL of `query` for one kind of database."""
     return str(query(kind.syntax).compile(dialect=kind.syntax.dialect))
 
 

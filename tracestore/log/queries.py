@@ -168,3 +168,7 @@ def version_range(syntax: Syntax) -> Statement:
     versions = select(_c.state_version).where(_STATES)
     ends = (versions.order_by(end) for end in (_c.state_version, _c.state_version.desc()))
     return select(*(_first(end).scalar_subquery() for end in ends))
+
+
+def count(syntax: Syntax) -> Statement:
+    return select(func.count()).select_from(records).where(_c.seq <= _number("upto"))

@@ -1,5 +1,6 @@
 """Reading the log. `upto` hides every record past that position."""
 
+import time
 from array import array
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -10,14 +11,18 @@ from typing import Any
 from tracestore.log import queries
 from tracestore.log.chain import GENESIS, Sealed
 from tracestore.log.database import Database
+from tracestore.log.errors import StoreUnavailable
 from tracestore.log.queries import PAGE_ROWS, Query
 from tracestore.log.rows import Entry, Head, Row
 from tracestore.replay.codec import dumps
+from tracestore.replay.errors import TracestoreError, nearest
 from tracestore.replay.fields import MAX_ID_LENGTH, MAX_INTEGER
+from tracestore.replay.wording import listed
 
 _SHORT_RANGE = 20_000
 """Over fewer positions than this, walking the log beats walking all of one agent's index."""
 _KEYS_PER_LOOKUP = 5_000
+_POLL_S = 0.1
 
 _entry: Callable[[tuple[Any, ...]], Entry] = partial(tuple.__new__, Entry)
 
@@ -55,6 +60,11 @@ class Reader:
         found = self.database.read(queries.hash_at, seq=_bound(seq))
         return _hex(found[0][0]) if found else None
 
+    def count(self, upto: int) -> int:
+        """The rows that are really there. It is slow, and in a sound log equals `upto`."""
+        rows: int = self.database.read(queries.count, upto=upto)[0][0]
+        return rows
+
     def agents(self, upto: int | None = None) -> list[str]:
         """The agents' names, sorted."""
         names = self.database.read(queries.agents, upto=_bound(upto))
@@ -62,6 +72,15 @@ class Reader:
 
     def has_agent(self, agent: str, upto: int | None = None) -> bool:
         return bool(self._of(agent, queries.has_agent, upto))
+
+    def require_agent(self, agent: str, upto: int | None = None) -> None:
+        """Raise, naming the agents that there are, unless `agent` is one of them."""
+        if not self.has_agent(agent, upto):
+            known = self.agents(upto)
+            there = (
+                f"Its agents include {listed(nearest(agent, known))}." if known else "It is empty."
+            )
+            raise TracestoreError(f"{self.database.name} has no agent {agent!r}. {there}")
 
     def touched(self, after: int, upto: int | None) -> set[str]:
         """The agents with a record past `after`."""
@@ -85,6 +104,27 @@ class Reader:
         """One agent's records by time, and then by position."""
         positions = self._positions(agent, queries.positions_by_time, upto=_bound(upto))
         return self._at(positions, itemgetter(4, 0))
+
+    def before_last(self, records: int, agent: str | None = None) -> int:
+        """The `after` from which `scan` and `follow` give the last so many records."""
+        upto = self.head().seq
+        if agent is None or records == 0:
+            return max(upto - records, 0)
+        last = self._positions(agent, queries.positions_by_index, after=0, upto=upto)[-records:]
+        return last[0] - 1 if last else upto
+
+    def follow(self, agent: str | None = None, *, after: int = 0) -> Iterator[Entry]:
+        """`scan`, and then each new record as it is appended. It waits out an outage."""
+        while True:
+            try:
+                upto = self.head().seq
+                for entry in self.scan(agent, after=after, upto=upto):
+                    after = entry.seq
+                    yield entry
+                after = max(after, upto)
+            except StoreUnavailable:
+                time.sleep(10 * _POLL_S)
+            time.sleep(_POLL_S)
 
     def sealed(self, upto: int) -> Iterator[Sealed]:
         """Whole rows in log order, just as they are stored: in a damaged log, of any type."""

@@ -1,7 +1,11 @@
 """Whose database this is, which schema it has, and bringing that up to date."""
 
+from contextlib import closing
+from os import PathLike
+
 from tracestore.log import schema
 from tracestore.log.database import Connection, Database
+from tracestore.log.targets import database_at
 from tracestore.replay.errors import TracestoreError
 from tracestore.replay.wording import listed
 
@@ -32,12 +36,17 @@ def _revision(database: Database, connection: Connection) -> str | None:
     ):
         raise TracestoreError(
             f"{database.name} was made by a newer release: its schema is {revision}, and this "
-            f"release knows up to {schema.REVISIONS[-1]}. Upgrade tracestore."
+            f"release knows up to {latest()}. Upgrade tracestore."
         )
     raise TracestoreError(
         f"{database.name} is not a tracestore database (it holds {listed(sorted(tables))}), and "
         "was left as it is. Give the store a database of its own."
     )
+
+
+def latest() -> str:
+    """The revision that this release writes."""
+    return schema.REVISIONS[-1]
 
 
 def pending(revision: str | None) -> list[str]:
@@ -57,3 +66,9 @@ def upgrade(database: Database) -> list[str]:
         if steps:
             migrate(database.engine_url, connection, steps[-1])
     return steps
+
+
+def upgrade_at(target: str | PathLike[str]) -> list[str]:
+    """`upgrade` for a store that need not exist yet."""
+    with closing(database_at(target)) as database:
+        return upgrade(database)

@@ -1,0 +1,203 @@
+"""Commands on the log itself: copying, checking, following and upgrading it."""
+
+import click
+
+from tracestore.cli.options import POSITION, agent_option, json_option, open_store, store_target
+from tracestore.cli.output import line, note, print_json, progress, say
+
+
+@click.command()
+@agent_option
+@click.option("--sealed", is_flag=True, help="With positions, times and hashes, for `restore`.")
+@click.option("--parquet", metavar="DIR", help="Write the views as Parquet files in this folder.")
+@click.option("--out", metavar="FILE", help="Write this file, whole or not at all, not stdout.")
+@json_option
+def export(
+    agent: str | None, sealed: bool, parquet: str | None, out: str | None, as_json: bool
+) -> None:
+    """Write the records as JSON Lines, in log order.
+
+    `ingest` takes the output back. With --sealed it is a backup, which `restore` takes. Both are
+    JSON Lines with or without --json.
+    """
+    from tracestore.log.sealed import export_native, export_sealed
+    from tracestore.replay.wording import counted
+
+    if sealed and agent is not None:
+        raise click.UsageError("--sealed copies the whole chain, so it cannot go with --agent.")
+    if parquet is not None and (sealed or out is not None):
+        raise click.UsageError("--parquet cannot go with --sealed or --out.")
+    store = open_store()
+    if agent is not None:
+        store._log.require_agent(agent)
+    if parquet is not None:
+        paths = [str(path) for path in store.export_parquet(parquet, agent=agent)]
+        if as_json:
+            print_json([{"path": path} for path in paths])
+        else:
+            for path in paths:
+                line(path)
+        return
+    to_file = out not in (None, "-")
+    file = out if out is not None and to_file else click.get_binary_stream("stdout")
+    if sealed:
+        last = export_sealed(store._log, file)
+        records = last.seq
+        note(f"Sealed {counted(records, 'record')}. The head is\n{last}")
+    else:
+        records = export_native(store._log, file, agent)
+        if to_file:
+            note(f"Wrote {counted(records, 'record')} to {out}.")
+    if to_file and as_json:
+        print_json({"path": out, "records": records})
+
+
+@click.command()
+@click.argument("file")
+@json_option
+def restore(file: str, as_json: bool) -> None:
+    """Rebuild a sealed export in an empty store.
+
+    FILE (- is stdin) is verified first. The store gets the same positions, times and head.
+    """
+    from tracestore.log import sealed
+    from tracestore.replay.wording import counted
+
+    source = click.get_binary_stream("stdin") if file == "-" else file
+    last = sealed.restore(source, store_target())
+    if as_json:
+        print_json(last)
+    else:
+        say(f"Restored {counted(last.seq, 'record')}. The head is")
+        line(str(last))
+
+
+@click.command()
+@json_option
+def head(as_json: bool) -> None:
+    """Print the last position and its hash.
+
+    Keep this SEQ:HASH away from the store, for `verify --head`.
+    """
+    last = open_store().head()
+    if as_json:
+        print_json(last)
+    else:
+        line(str(last))
+
+
+@click.command()
+@click.option("--head", "saved", metavar="SEQ:HASH", help="A head saved earlier, to check too.")
+@click.option("--deep", is_flag=True, help="Also check the indexes and the cache against the log.")
+@json_option
+def verify(saved: str | None, deep: bool, as_json: bool) -> None:
+    """Check that no record was altered or removed.
+
+    Names the first position at fault, and exits 1. Only a saved head shows a cut-off tail or a
+    chain that was recomputed.
+    """
+    from tracestore.replay.wording import counted
+
+    with progress("Verifying") as advance:
+        result = open_store().verify(saved, deep=deep, progress=advance)
+    if as_json:
+        print_json(result)
+    elif result.ok:
+        also = "" if saved is None else ", and the log holds the saved head"
+        say(f"OK: the chain of {counted(result.records, 'record')} is whole{also}. The head is")
+        line(str(result.head))
+    else:
+        say("FAILED: the store does not verify.", style="red")
+        for problem in result.problems:
+            say(problem, indent=2)
+    if not result.ok:
+        click.get_current_context().exit(1)
+
+
+@click.command()
+@agent_option
+@click.option(
+    "-n", "--lines", type=POSITION, default=10, metavar="N", help="Start N records back (10)."
+)
+@click.option("--after", type=POSITION, metavar="SEQ", help="Start after this position instead.")
+@click.option(
+    "-f", "--follow/--no-follow", default=None, help="Wait for new records (unless --json)."
+)
+@click.option("--jsonl", is_flag=True, help="Print {seq, record} as JSON Lines, as they come.")
+@json_option
+def tail(
+    agent: str | None,
+    lines: int,
+    after: int | None,
+    follow: bool | None,
+    jsonl: bool,
+    as_json: bool,
+) -> None:
+    """Show the last records, and follow the log.
+
+    Ctrl-C ends it. No record is missed or shown twice, also while the server restarts.
+    """
+    from contextlib import suppress
+
+    from tracestore.replay.codec import dumps, loads
+    from tracestore.replay.times import from_micros
+
+    if as_json and (follow or jsonl):
+        raise click.UsageError("--json is one document, so it cannot follow. Use --jsonl alone.")
+    follow = not as_json if follow is None else follow
+    log = open_store()._log
+    if agent is not None and not follow:
+        log.require_agent(agent)
+    elif agent is not None and not log.has_agent(agent):
+        note(f"Waiting for the first record of {agent!r}.")
+    after = log.before_last(lines, agent) if after is None else after
+    entries = log.follow(agent, after=after) if follow else log.scan(agent, after=after)
+    if as_json:
+        print_json([{"seq": entry.seq, "record": loads(entry.body)} for entry in entries])
+        return
+    with suppress(KeyboardInterrupt):
+        for entry in entries:
+            if jsonl:
+                line(dumps({"seq": entry.seq, "record": loads(entry.body)}))
+            else:
+                time = from_micros(entry.ts).isoformat(timespec="milliseconds")[:-6]
+                line(f"{entry.seq:>7}  {time}Z  {entry.agent}  {entry.kind:<10}  {entry.id}")
+
+
+@click.group()
+def db() -> None:
+    """Show or upgrade the store's schema."""
+
+
+@db.command()
+@json_option
+def status(as_json: bool) -> None:
+    """Show the schema's revision, and pending ones."""
+    from tracestore.log.revisions import pending, revision_of
+    from tracestore.replay.wording import listed
+
+    log = open_store()._log
+    revision, records = revision_of(log.database), log.head().seq
+    steps = pending(revision)
+    if as_json:
+        print_json({"store": log.name, "records": records, "revision": revision, "pending": steps})
+        return
+    line(f"store     {log.name}")
+    line(f"records   {records:,}")
+    line(f"revision  {revision}")
+    line(f"pending   {listed(steps) + ': run `tracestore db upgrade`' if steps else 'none'}")
+
+
+@db.command()
+@json_option
+def upgrade(as_json: bool) -> None:
+    """Apply pending revisions, or make a new store."""
+    from tracestore.log import revisions
+    from tracestore.replay.wording import listed
+
+    applied = revisions.upgrade_at(store_target())
+    latest = revisions.latest()
+    if as_json:
+        print_json({"revision": latest, "applied": applied})
+    else:
+        say(f"Applied {listed(applied)}." if applied else f"The schema is up to date: {latest}.")

@@ -1,0 +1,298 @@
+"""What is particular to PostgreSQL: sessions, advisory locks, COPY, and hiding the password."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from hashlib import sha256
+from typing import Any
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+from sqlalchemy import BigInteger, Text, bindparam, cast, func, literal_column, select
+from sqlalchemy.dialects.postgresql import JSON
+from sqlalchemy.dialects.postgresql.psycopg import PGDialect_psycopg
+
+from tracestore.log import database
+from tracestore.log.chain import Sealed
+from tracestore.log.database import Claim, Connection, Database, Line, compiled
+from tracestore.log.errors import KeyTaken, StoreDamaged, StoreUnavailable
+from tracestore.log.queries import Query, Syntax
+from tracestore.log.schema import COLUMNS, records
+from tracestore.replay.errors import TracestoreError
+
+_DEFAULTS = {
+    "fallback_application_name": "tracestore",
+    "keepalives_idle": "20",
+    "keepalives_interval": "5",
+    "tcp_user_timeout": "40000",
+}
+# Every query here is meant for an index, even if it was first planned while the table was empty.
+# The server ends the session of a writer that has frozen or vanished, which frees its locks.
+_SETTINGS = """
+    SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off;
+    SET lock_timeout = {lock_timeout_ms};
+    SET idle_in_transaction_session_timeout = '30s';
+    SET tcp_keepalives_idle = 20; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 4;
+    SELECT set_config('synchronous_commit', 'on', false)
+    WHERE current_setting('synchronous_commit') = 'off'
+"""
+_APPEND_LOCK = int.from_bytes(b"trcs")
+_BEGIN = (
+    "BEGIN ISOLATION LEVEL READ COMMITTED; "
+    f"SELECT pg_advisory_xact_lock({_APPEND_LOCK}, hashtext(current_schema()))"
+)
+_COPY = f"COPY records ({', '.join(COLUMNS)}) FROM STDIN (FORMAT BINARY)"
+# Text travels as its UTF-8 bytes, so the body can go as `bytea` with no decoding.
+_COPY_TYPES = ["int8", "text", "text", "text", "int8", "int8", "bytea", "int8", "bytea", "bytea"]
+# A schema that the URL names is the store's alone. Without one, so is the whole database.
+_TABLES = """
+    SELECT CASE WHEN n.nspname = current_schema() THEN c.relname::text
+                ELSE n.nspname || '.' || c.relname END,
+           ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = c.oid)
+    FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+    WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f')
+      AND (n.nspname = current_schema() OR current_schema() = 'public'
+           AND n.nspname <> 'information_schema' AND n.nspname !~ '^pg_')
+      AND NOT EXISTS (SELECT FROM pg_depend
+                      WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'e')
+"""
+_TRIGGERS = """
+    SELECT t.tgname FROM pg_trigger t JOIN pg_proc p ON p.oid = t.tgfoid
+    WHERE t.tgrelid = 'records'::regclass AND t.tgenabled IN ('O', 'A') AND t.tgqual IS NULL
+      AND p.prosrc LIKE '%RAISE EXCEPTION%'
+"""
+_BAD_URL = (
+    "the PostgreSQL URL cannot be read. Write it like postgresql://user:password@host:5432/name, "
+    "with @ / ? % and spaces in a password as %40 %2F %3F %25 and %20."
+)
+
+
+def _syntax() -> Syntax:
+    def array(name: str) -> Any:
+        return cast(bindparam(name, type_=Text), JSON)
+
+    positions = func.json_array_elements_text(array("positions")).table_valued("value")
+    keys = func.json_array_elements(array("keys")).table_valued("value", with_ordinality="place")
+    keys = keys.render_derived()
+    agent, id, version = (keys.c.value.op("->>")(literal_column(str(n))) for n in range(3))
+    return Syntax(
+        dialect=PGDialect_psycopg(paramstyle="pyformat"),
+        body=func.convert_to(records.c.body, literal_column("'UTF8'")),
+        body_size=func.octet_length(records.c.body),
+        listed_positions=select(cast(positions.c.value, BigInteger)),
+        listed_keys=select(
+            (keys.c.place - literal_column("1")).label("place"),
+            agent.label("agent"),
+            id.label("id"),
+            cast(version, BigInteger).label("state_version"),
+        ),
+    )
+
+
+class Postgres(Database):
+    """A store in a database, or in one schema of it."""
+
+    syntax = _syntax()
+    engine_url = "postgresql+psycopg://"
+    driver_errors = (psycopg.Error,)
+    triggers = frozenset(["records_no_update", "records_no_delete", "records_no_truncate"])
+
+    def __init__(self, url: str) -> None:
+        super().__init__()
+        # libpq's complaints quote the URL, and it reads the rest of a password that holds a bare
+        # @ or / as the host or the database, which every message would then show.
+        try:
+            given = {key: str(value) for key, value in conninfo_to_dict(url).items()}
+        except (psycopg.Error, ValueError):
+            raise TracestoreError(_BAD_URL) from None
+        host, port, dbname = (given.get(key, "") for key in ("host", "port", "dbname"))
+        if "@" in host[1:] + dbname or "password=" in host + dbname or port.strip("0123456789,"):
+            raise TracestoreError(_BAD_URL)
+        place = f"{host}{':' if port else ''}{port}/{dbname}"
+        self.name = f"postgresql://{given['user'] + '@' if 'user' in given else ''}{place}"
+        self.identity = f"postgresql://{place} {given.get('options', '')}".rstrip()
+        self.target = url
+        timeout = {"connect_timeout": os.environ.get("PGCONNECT_TIMEOUT", "10")}
+        self._parameters: dict[str, Any] = _DEFAULTS | timeout | given | {"client_encoding": "UTF8"}
+
+    def missing(self) -> TracestoreError:
+        return TracestoreError(
+            f"there is no store at {self.name}: the database is empty. Name another with --db or "
+            "TRACESTORE_DB, or make one with `tracestore ingest FILE`."
+        )
+
+    def connect(self, *, write: bool) -> Connection:
+        connection = psycopg.connect(autocommit=True, **self._parameters)
+        try:
+            encoding = connection.info.parameter_status("server_encoding")
+            if encoding not in ("UTF8", "SQL_ASCII"):
+                raise TracestoreError(
+                    f"{self.name} is in {encoding}, which cannot hold every record. Use a database "
+                    "made with ENCODING 'UTF8'."
+                )
+            timeout = round(database.LOCK_TIMEOUT_S * 1000)
+            connection.execute(_SETTINGS.format(lock_timeout_ms=timeout))
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    def translate(self, error: Exception) -> TracestoreError:
+        state = getattr(error, "sqlstate", None) or ""
+        said = " ".join(str(error).partition("\n")[0].split()).rstrip(".")
+        if state == "23505":
+            return KeyTaken(f"{self.name} refused a record: {said}.")
+        if state == "55P03":
+            return StoreUnavailable(self.lock_timeout())
+        if state == "42501":
+            return TracestoreError(
+                f"{self.name}: {said}. To read, a role needs SELECT on records and "
+                "alembic_version; to append, INSERT on records; to create or upgrade, ownership."
+            )
+        if state == "3F000":
+            return TracestoreError(f"{self.name}: {said}. Make it first, with CREATE SCHEMA.")
+        if state.startswith(("XX", "42")):
+            return StoreDamaged(f"{self.name} is damaged: {said}. Restore it from a sealed export.")
+        return StoreUnavailable(f"cannot use {self.name}: {said}.")
+
+    def on_line(self, line: Line, work: Callable[[Connection], Any]) -> Any:
+        """Do `work`, and once more on a new connection if the old one turns out to have died."""
+        if line.connection is not None:
+            try:
+                return work(line.connection)
+            except psycopg.Error:
+                if not line.connection.closed:
+                    raise
+                line.close()
+        line.connection = self.connect(write=line is self._writer)
+        if line is self._writer:
+            _Session.renew_quietly(self)
+        return work(line.connection)
+
+    def run(self, connection: Connection, query: Query, values: Mapping[str, Any]) -> Any:
+        return connection.execute(compiled(Postgres, query), values, binary=True)
+
+    def reading(self, work: Callable[[Connection], Any]) -> Any:
+        with self._reader.lock, self.translating():
+            return self.on_line(self._reader, work)
+
+    @contextmanager
+    def writing(self) -> Iterator[Connection]:
+        line = self._writer
+        with line.lock, self.translating():
+            try:
+                self.on_line(line, lambda connection: connection.execute(_BEGIN, prepare=False))
+                yield line.connection
+                line.connection.commit()
+            except BaseException:
+                try:
+                    if line.connection is not None:
+                        line.connection.rollback()
+                except psycopg.Error:
+                    line.close()
+                raise
+
+    def insert(self, connection: Connection, rows: Iterable[Sealed]) -> None:
+        with connection.cursor().copy(_COPY) as copy:
+            copy.set_types(_COPY_TYPES)
+            for row in rows:
+                copy.write_row(row)
+
+    def tables(self, connection: Connection) -> dict[str, set[str]]:
+        return {name: set(columns) for name, columns in connection.execute(_TABLES)}
+
+    def working_triggers(self) -> set[str]:
+        return {name for (name,) in self.reading(lambda c: c.execute(_TRIGGERS).fetchall())}
+
+    def claim(self, agent: str) -> Claim:
+        return _SessionClaim(self, agent)
+
+
+class _Session:
+    """The one connection on which a process holds all of its claims to a store."""
+
+    guard = threading.RLock()
+    by_target: dict[str, "_Session"] = {}  # noqa: RUF012
+
+    def __init__(self, store: Postgres) -> None:
+        self.store, self.line = store, Line()
+        self.holders: dict[str, Connection] = {}
+        """For each claimed agent, the connection that took its lock."""
+
+    def _call(self, connection: Connection, function: str, agent: str) -> None:
+        key = int.from_bytes(sha256(agent.encode(errors="replace")).digest()[:7])
+        connection.execute(f"SELECT {function}({key} # hashtext(current_schema()))")
+
+    def take(self, agent: str) -> None:
+        def lock(connection: Connection) -> None:
+            # The short wait lets the server notice that an earlier holder has just died.
+            connection.execute("SET lock_timeout = '500ms'")
+            if self.holders.get(agent) is not connection:
+                self._call(connection, "pg_advisory_lock", agent)
+                self.holders[agent] = connection
+
+        with self.store.translating():
+            try:
+                self.store.on_line(self.line, lock)
+            except psycopg.errors.LockNotAvailable:
+                raise self.store.taken(agent) from None
+
+    def drop(self, agent: str) -> None:
+        holder = self.holders.pop(agent, None)
+        if holder is not None and holder is self.line.connection:
+            with suppress(psycopg.Error):  # A session that has ended holds nothing.
+                self._call(holder, "pg_advisory_unlock", agent)
+        if not self.holders:
+            self.line.close()
+            del self.by_target[self.store.target]
+
+    @classmethod
+    def renew_quietly(cls, store: Postgres) -> None:
+        """Take back the claims that a restart dropped. Evidence is appended even if that fails."""
+        with cls.guard:
+            session = cls.by_target.get(store.target)
+            if session is not None:
+                for agent in session.holders:
+                    with suppress(TracestoreError):
+                        session.take(agent)
+
+    @classmethod
+    def disown(cls) -> None:
+        """In a forked child, cut the copied sockets, which would keep the claims alive."""
+        cls.guard = threading.RLock()
+        for session in cls.by_target.values():
+            with suppress(psycopg.Error), open(os.devnull) as nothing:
+                if session.line.connection is not None:
+                    os.dup2(nothing.fileno(), session.line.connection.fileno())
+                    session.line.close()
+        cls.by_target = {}
+
+
+class _SessionClaim(Claim):
+    def __init__(self, store: Postgres, agent: str) -> None:
+        self._agent, self._process = agent, os.getpid()
+        with _Session.guard:
+            self._session = _Session.by_target.setdefault(store.target, _Session(store))
+            if agent in self._session.holders:
+                raise store.taken(agent)
+            try:
+                self._session.take(agent)
+            except BaseException:
+                self._session.drop(agent)
+                raise
+
+    def renew(self) -> None:
+        with _Session.guard:
+            if self._process == os.getpid():
+                self._session.take(self._agent)
+
+    def release(self) -> None:
+        with _Session.guard:
+            if self._process == os.getpid():
+                self._process = 0
+                self._session.drop(self._agent)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_Session.disown)

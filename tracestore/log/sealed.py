@@ -1,0 +1,224 @@
+"""Copies of the log: plain records for `ingest`, or sealed ones that `restore` rebuilds exactly.
+
+A sealed export is JSON Lines. The first line states the head, so a cut-off file shows. Each other
+line is one record, with its body as a string, so that any JSON reader gets the hashed bytes back.
+"""
+
+import os
+import shutil
+import struct
+import tempfile
+from codecs import BOM_UTF8
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Annotated, BinaryIO, TypeAlias
+
+import msgspec
+
+from tracestore.log import queries, revisions
+from tracestore.log.chain import GENESIS, SALT_BYTES, Sealed, digest, link
+from tracestore.log.errors import KeyTaken, StoreDamaged
+from tracestore.log.log import Log
+from tracestore.log.rows import Head
+from tracestore.log.targets import database_at
+from tracestore.log.verify import columns_of
+from tracestore.replay.bodies import MAX_RECORD_BYTES
+from tracestore.replay.errors import TracestoreError
+from tracestore.replay.wording import counted
+
+File: TypeAlias = str | os.PathLike[str] | BinaryIO
+
+FORMAT = 1
+_MAX_LINE_BYTES = 2 * MAX_RECORD_BYTES + 1024
+
+
+class _Version(msgspec.Struct):
+    tracestore_sealed: Annotated[int, msgspec.Meta(ge=1)]
+
+
+class _Header(_Version, forbid_unknown_fields=True):
+    seq: int
+    hash: str
+
+
+class _Line(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+    seq: int
+    recorded_at: int
+    salt: str
+    hash: str
+    body: str
+
+
+_encode = msgspec.json.Encoder().encode
+_decode_line = msgspec.json.Decoder(_Line).decode
+
+
+@contextmanager
+def _output(out: File, log: Log) -> Iterator[BinaryIO]:
+    """A stream as it is, or a file that gets its name only once it is whole and on disk."""
+    if not isinstance(out, str | os.PathLike):
+        yield out
+        out.flush()
+        return
+    path = Path(os.path.realpath(out))
+    if str(path) in (log.target, f"{log.target}-wal"):
+        raise TracestoreError(f"{out} is the store itself. Name another file to export to.")
+    if os.path.exists(out) and not os.path.isfile(out):
+        with open(out, "wb") as device:
+            yield device
+        return
+    if not path.parent.is_dir():
+        raise TracestoreError(f"cannot write {out}: {path.parent} is not a folder.")
+    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.part")
+    try:
+        with draft.open("xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def export_native(log: Log, out: File, agent: str | None = None) -> int:
+    """Write the records as JSON Lines, in log order, and return how many there were."""
+    written = 0
+    with _output(out, log) as file:
+        for entry in log.scan(agent):
+            file.write(entry.body + b"\n")
+            written += 1
+    return written
+
+
+def export_sealed(log: Log, out: File) -> Head:
+    """Write the log up to its present head, with positions, times and hashes. Writers go on.
+
+    Raises StoreDamaged rather than finish a backup that could never be restored.
+    """
+    head, previous = log.head(), GENESIS
+    with _output(out, log) as file:
+        file.write(_encode(_Header(FORMAT, head.seq, head.hash)) + b"\n")
+        for expected, row in enumerate(log.sealed(head.seq), 1):
+            seq, _, _, _, _, _, body, recorded_at, salt, stored = row
+            try:
+                previous = link(previous, expected, recorded_at, digest(salt, body))
+                if (seq, stored, len(salt)) != (expected, previous, SALT_BYTES):
+                    raise ValueError
+                line = _Line(seq, recorded_at, salt.hex(), stored.hex(), body.decode())
+            except (TypeError, ValueError, struct.error):
+                raise StoreDamaged(
+                    f"the chain of {log.name} breaks at record {expected}, so a sealed export "
+                    "could not be restored. Run `tracestore verify`. A plain `export` still works."
+                ) from None
+            file.write(_encode(line) + b"\n")
+    return head
+
+
+def restore(source: File, target: str | os.PathLike[str]) -> Head:
+    """Rebuild a sealed export in an empty store, all of it or none, and return its head."""
+    _refuse_used(target)
+    with _rereadable(source) as (file, name):
+        # The whole file is checked before there is a store, so a refusal leaves nothing behind.
+        for _ in _checked_rows(file, name):
+            pass
+        file.seek(0)
+        with Log(target) as log:
+            log.upgrade()
+            try:
+                with log.database.writing() as connection:
+                    if log.database.run(connection, queries.head, {}).fetchall():
+                        raise _not_empty(log.name, log.head().seq)
+                    log.database.insert(connection, _checked_rows(file, name))
+                    last = log.database.run(connection, queries.head, {}).fetchall()
+            except KeyTaken:
+                raise TracestoreError(
+                    f"{name} holds an id or a state version twice, which no log does. Nothing was "
+                    "restored."
+                ) from None
+    return Head(last[0][0], last[0][1].hex()) if last else Head(0, GENESIS.hex())
+
+
+def _refuse_used(target: str | os.PathLike[str]) -> None:
+    with closing(database_at(target)) as database:
+        if revisions.revision_of(database) and (last := database.read(queries.head)):
+            raise _not_empty(database.name, last[0][0])
+
+
+def _not_empty(name: str, records: int) -> TracestoreError:
+    return TracestoreError(
+        f"{name} already holds {counted(records, 'record')}, and `restore` needs an empty store. "
+        "Name a new one with --db."
+    )
+
+
+@contextmanager
+def _rereadable(source: File) -> Iterator[tuple[BinaryIO, str]]:
+    """The source as a file that can be read twice, and its name. A pipe is copied to disk."""
+    with ExitStack() as stack:
+        if isinstance(source, str | os.PathLike):
+            file: BinaryIO = stack.enter_context(open(source, "rb"))
+            name = os.fspath(source)
+        else:
+            file, name = source, "the input"
+        if not file.seekable() or file.tell():
+            copy = stack.enter_context(tempfile.TemporaryFile())
+            shutil.copyfileobj(file, copy)
+            copy.seek(0)
+            file = copy
+        yield file, name
+
+
+def _header(line: bytes, name: str) -> _Header:
+    try:
+        version = msgspec.json.decode(line, type=_Version).tracestore_sealed
+        if version <= FORMAT:
+            return msgspec.json.decode(line, type=_Header)
+    except (ValueError, RecursionError):
+        raise TracestoreError(
+            f"{name} does not start as a sealed export does, in UTF-8 and uncompressed. Make one "
+            "with `tracestore export --sealed`; plain records go in with `tracestore ingest`."
+        ) from None
+    raise TracestoreError(
+        f"{name} is a sealed export of format {version}, and this release reads {FORMAT}. "
+        "Upgrade tracestore."
+    )
+
+
+def _checked_rows(file: BinaryIO, name: str) -> Iterator[Sealed]:
+    """The rows of an export. It raises at the first fault, which may be at the very end."""
+    every_line = enumerate(iter(partial(file.readline, _MAX_LINE_BYTES), b""), 1)
+    lines = ((number, line) for number, line in every_line if not line.isspace())
+    header = _header(next(lines, (1, b""))[1].removeprefix(BOM_UTF8), name)
+    seq, previous = 0, GENESIS
+    for seq, (number, line) in enumerate(lines, 1):
+        try:
+            if seq > header.seq:
+                raise ValueError(f"it comes after the head, which is at {header.seq}")
+            row = _checked_row(line, seq, previous)
+        except (ValueError, struct.error) as error:
+            raise _refusal(f"{name}:{number}: record {seq} is damaged ({error})") from None
+        previous = row[9]
+        yield row
+    if seq != header.seq:
+        raise _refusal(f"{name} is cut off: it ends after record {seq:,} of {header.seq:,}")
+    if previous.hex() != header.hash:
+        raise _refusal(
+            f"{name} is damaged: its last hash is not the one that its first line states"
+        )
+
+
+def _checked_row(text: bytes, seq: int, previous: bytes) -> Sealed:
+    line = _decode_line(text)
+    if line.seq != seq:
+        raise ValueError(f"record {line.seq} stands in its place")
+    salt, body = bytes.fromhex(line.salt), line.body.encode()
+    linked = link(previous, seq, line.recorded_at, digest(salt, body))
+    if len(salt) != SALT_BYTES or linked.hex() != line.hash:
+        raise ValueError("it does not match its hash")
+    return (seq, *columns_of(body), body, line.recorded_at, salt, linked)
+
+
+def _refusal(fault: str) -> TracestoreError:
+    return TracestoreError(f"{fault}. Nothing was restored: use another copy.")
