@@ -1,0 +1,1 @@
+"""The report, and the server that shows it for a live store."""
