@@ -56,9 +56,10 @@ def ingest(
     """
     import gc
 
-    # Loading the library and parsing make millions of objects, and no cycles worth finding.
-    gc.disable()
-    click.get_current_context().call_on_close(gc.enable)
+    # Loading the library and parsing make millions of objects, and few cycles.
+    usual = gc.get_threshold()
+    click.get_current_context().call_on_close(lambda: gc.set_threshold(*usual))
+    gc.set_threshold(200_000)
     from tracestore.importers.ingest import ingest as ingest_files
     from tracestore.importers.workers import cores
 

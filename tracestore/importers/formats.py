@@ -9,6 +9,7 @@ from pkgutil import resolve_name
 from typing import ClassVar, NamedTuple
 
 from tracestore.importers.documents import Bad, Document
+from tracestore.importers.messages import looks_like_chat
 from tracestore.importers.sources import Source
 from tracestore.replay.codec import TOO_DEEP, Json
 from tracestore.replay.errors import InvalidRecord, TracestoreError
@@ -22,6 +23,7 @@ FORMATS = {
     "anthropic": "tracestore.importers.anthropic:Anthropic",
 }
 """Each format's class, which is imported only when it is needed."""
+TRANSCRIPTS = ("openai", "anthropic")
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,9 +64,9 @@ class Format(ABC):
         self.passed_over: Counter[str] = Counter()
         """What gave no record, by a phrase in the plural such as "spans of no known kind"."""
 
-    @staticmethod
+    @classmethod
     @abstractmethod
-    def recognises(value: Json) -> bool:
+    def recognises(cls, value: Json) -> bool:
         """Whether a document looks like this format's and no other's. Takes any JSON."""
 
     @staticmethod
@@ -109,21 +111,26 @@ def format_named(name: str) -> type[Format]:
 
 
 def refuse_other_format(source: Source, chosen: str) -> None:
-    """Name the right format or command, if the file's first document is clearly another's."""
+    """Name the right format or command, if the file's first documents are clearly another's."""
     own, start = format_named(chosen), source.peek()
     if own.is_binary(start):
         return
-    first = source.first_value()
-    if own.recognises(first):
+    sample = source.sample()
+    if any(map(own.recognises, sample)):
         return
-    if type(first) is dict and {"seq", "hash", "body"} <= first.keys():
+    if any(type(value) is dict and "tracestore_sealed" in value for value in sample):
         raise TracestoreError(
             f"{source.name} is a sealed export. Load it into a new store with `tracestore restore`."
         )
     for name in FORMATS:
         other = format_named(name)
-        if other.is_binary(start) or other.recognises(first):
+        if other.is_binary(start) or any(map(other.recognises, sample)):
             raise TracestoreError(
                 f"{source.name} holds {other.description}, not {own.description}. "
                 f"Pass --format {name}."
             )
+    if chosen not in TRANSCRIPTS and any(map(looks_like_chat, sample)):
+        raise TracestoreError(
+            f"{source.name} holds chat messages, not {own.description}. "
+            "Pass --format openai or --format anthropic."
+        )

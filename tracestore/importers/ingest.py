@@ -11,7 +11,7 @@ from datetime import tzinfo
 from pydantic import TypeAdapter, ValidationError
 
 from tracestore.importers.conflicts import Sieve
-from tracestore.importers.formats import Options, format_named
+from tracestore.importers.formats import TRANSCRIPTS, Options, format_named
 from tracestore.importers.rejects import Rejects
 from tracestore.importers.sources import File, open_source
 from tracestore.importers.spool import Spool
@@ -27,8 +27,6 @@ from tracestore.replay.wording import counted
 
 TURN_SECONDS = 0.1
 """About how long one append may take, and so how long a live writer may have to wait."""
-
-_TRANSCRIPTS = ("openai", "anthropic")
 
 
 @dataclass(frozen=True)
@@ -105,7 +103,7 @@ def _checked(options: Options) -> Options:
     if options.keep_unknown and options.format != "native":
         raise TracestoreError("--keep-unknown is for --format native. The others always keep.")
     if options.messages is not None:
-        if options.format not in _TRANSCRIPTS:
+        if options.format not in TRANSCRIPTS:
             raise TracestoreError("--messages needs --format openai or --format anthropic.")
         try:
             tokens(options.messages)

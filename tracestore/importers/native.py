@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 from tracestore.importers.documents import Document
 from tracestore.importers.formats import Format, Found
-from tracestore.replay.bodies import _model_in
+from tracestore.replay.bodies import model_in
 from tracestore.replay.codec import Json
 from tracestore.replay.errors import InvalidRecord
 from tracestore.replay.pointers import child
@@ -55,7 +55,7 @@ def _known(value: Json, model: type[BaseModel], pointer: str, unknown: dict[str,
     for name, member in value.items():
         if name not in fields:
             unknown[child(pointer, name) if pointer else name] = member
-        elif type(member) in (dict, list) and (part := _model_in(fields[name].annotation)):
+        elif type(member) in (dict, list) and (part := model_in(fields[name].annotation)):
             kept[name] = _known(member, part, child(pointer, name), unknown)
         else:
             kept[name] = member

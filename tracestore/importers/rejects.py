@@ -22,6 +22,7 @@ class Rejects:
     def __init__(self, *, skip: bool) -> None:
         self.count = 0
         self.first: list[str] = []
+        self._last_reason = ""
         self._kept: IO[bytes] | None = TemporaryFile() if skip else None  # noqa: SIM115
 
     def __enter__(self) -> Self:
@@ -36,7 +37,9 @@ class Rejects:
             self.refuse(f"These are the first {MOST_SHOWN} errors. ")
         self.count += 1
         if self.count <= MOST_SHOWN:
-            self.first.append(f"{where(name, line, item)}: {reason}".replace("\n", "\\n"))
+            said = "the same." if reason == self._last_reason else reason
+            self.first.append(f"{where(name, line, item)}: {said}".replace("\n", "\\n"))
+            self._last_reason = reason
         if self._kept is not None:
             place = {"file": name, "line": line, **({"item": item} if item else {})}
             self._kept.write(_entry({**place, "reason": reason}, text) + b"\n")

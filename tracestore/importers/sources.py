@@ -8,6 +8,7 @@ from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from io import BytesIO
+from itertools import islice
 from typing import BinaryIO, NamedTuple, TypeAlias
 
 from tracestore.importers.documents import BLOCK, Bad, Document, Scanner, TooLarge
@@ -16,6 +17,8 @@ from tracestore.replay.codec import Json
 from tracestore.replay.errors import TracestoreError
 
 File: TypeAlias = str | os.PathLike[str] | BinaryIO
+
+_SAMPLE = 20
 
 # No line break lies in a string, and no object follows another without a comma, so this is a
 # place between two documents wherever it is found.
@@ -73,17 +76,22 @@ class Source:
         self._ahead = b""
         return data
 
-    def first_value(self) -> Json:
-        """The first document's value, or None if it has none. Uses nothing up."""
+    def sample(self) -> list[Json]:
+        """The values of the first few documents. Uses nothing up."""
         taken: list[bytes] = []
 
         def read(size: int) -> bytes:
             taken.append(self.read(size))
             return taken[-1]
 
-        first = next(self._scan(read), None)
+        values = []
+        for found in islice(self._scan(read), _SAMPLE):
+            if isinstance(found, Document):
+                values.append(found.value)
+            if sum(map(len, taken)) > BLOCK:
+                break
         self._ahead = b"".join([*taken, self._ahead])
-        return first.value if isinstance(first, Document) else None
+        return values
 
     def pieces(self) -> Iterator[Piece]:
         """As much as can be cut into pieces. `documents` gives the rest, which is never empty."""

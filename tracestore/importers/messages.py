@@ -1,0 +1,176 @@
+"""Chat messages in one form for every provider, and the pieces that their readers share."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import NamedTuple
+
+from tracestore.replay.codec import MAX_DEPTH, InvalidJson, Json, deeper_than, dumps, loads
+from tracestore.replay.errors import InvalidRecord
+from tracestore.replay.pointers import child
+from tracestore.replay.values import fingerprint
+
+Data = dict[str, Json]
+
+ASSISTANT, SYSTEM = "assistant", "system"
+ASIDE = "aside"
+"""The role of what a client may leave out when it repeats the history, such as reasoning."""
+
+_ROLES = {"ai": ASSISTANT, "model": ASSISTANT, "developer": SYSTEM}
+_TEXT_BLOCKS = ("text", "input_text", "output_text", "summary_text", "reasoning_text", None)
+_RANDOM_ID_LENGTH = 20
+
+
+class Call(NamedTuple):
+    id: str
+    """Empty where the transcript gives none. It may be used again."""
+    tool: str
+    input: Json
+    hosted: bool = False
+    """The provider runs it, and the result comes in an assistant's message."""
+
+    @property
+    def random_id(self) -> bool:
+        """Whether the id is a provider's random one, and no counter such as `call_0`."""
+        return len(self.id) >= _RANDOM_ID_LENGTH
+
+
+class Result(NamedTuple):
+    call_id: str
+    output: Json
+    failed: bool = False
+    tool: str = ""
+    guessed: bool = False
+    """`failed` was read from the output's text."""
+
+
+@dataclass(slots=True)
+class Message:
+    role: str
+    content: Json = None
+    """An assistant's text, or anyone else's content, without calls and results."""
+    calls: list[Call] = field(default_factory=list)
+    results: list[Result] = field(default_factory=list)
+    notes: Data = field(default_factory=dict)
+    """For `meta`. They are no part of the message's identity."""
+    at: datetime | None = None
+    replied_at: datetime | None = None
+    """The time of the logged response that held it, which a repeated history lacks."""
+
+    def identity(self) -> bytes:
+        """The same however a client spells the message when it sends it back."""
+        calls = [[call.id, call.tool, call.input] for call in self.calls]
+        results = [[result.call_id, _gist(result.output)] for result in self.results]
+        stated = self.at and self.at.isoformat()
+        return fingerprint([self.role, _gist(self.content), calls, results, stated])
+
+
+def _gist(content: Json) -> list[Json]:
+    """Content less what clients vary: string or blocks, outer white space and cache marks."""
+    parts = []
+    for block in content if type(content) is list else [content]:
+        text = text_of(block)
+        if text is not None:
+            block = text.strip()
+        elif type(block) is dict:
+            block = {name: value for name, value in block.items() if name != "cache_control"}
+        if block not in (None, ""):
+            parts.append(block)
+    return parts
+
+
+def role_of(item: Data) -> str:
+    role = item.get("role")
+    if type(role) is not str:
+        raise InvalidRecord("`role` is missing or is no text. Each message needs one.")
+    return _ROLES.get(role.lower(), role.lower())
+
+
+def text_of(block: Json) -> str | None:
+    """The text of a string or a text block."""
+    if type(block) is dict and block.get("type") in _TEXT_BLOCKS:
+        block = block.get("text")
+    return block if type(block) is str else None
+
+
+def blocks_of(content: Json) -> list[Json]:
+    return content if type(content) is list else [] if content is None else [content]
+
+
+def objects(value: Json) -> list[Data]:
+    """The objects in what should be a list of them."""
+    return [item for item in blocks_of(value) if type(item) is dict]
+
+
+def as_object(value: Json) -> Data:
+    return value if type(value) is dict else {}
+
+
+def as_text(value: Json) -> str:
+    return value if type(value) is str else "" if value is None else dumps(value)
+
+
+def first_of(item: Data, *names: str) -> Json:
+    return next((item[name] for name in names if item.get(name) is not None), None)
+
+
+def type_of(item: Json) -> str:
+    return as_text(as_object(item).get("type"))
+
+
+def decoded(value: Json) -> Json:
+    """The data in a string of JSON. Models also write broken JSON, which stays as it is."""
+    if type(value) is not str:
+        return value
+    try:
+        data = loads(value)
+    except InvalidJson:
+        return value
+    return value if deeper_than(data, MAX_DEPTH) else data
+
+
+def call_of(id: Json, tool: Json, input: Json, *, hosted: bool = False) -> Call:
+    if not tool or type(tool) is not str:
+        raise InvalidRecord("a tool call has no `name`. Add it.")
+    return Call(as_text(id), tool, input, hosted)
+
+
+def stream_events(response: Json) -> list[Data] | None:
+    """The events of a streamed response, logged as raw server-sent events or as a list."""
+    if type(response) is list:
+        return objects(response)
+    if type(response) is not str:
+        return None
+    return objects([decoded(data) for data in _event_data(response)]) or None
+
+
+def _event_data(text: str) -> Iterator[str]:
+    # Not `splitlines`, which also breaks at characters that JSON leaves unescaped.
+    for line in text.split("\n"):
+        if line.startswith("data:"):
+            yield line[5:]
+
+
+def unwrapped(item: Data) -> Data:
+    """The message in a log's line, or the line itself."""
+    inner = as_object(first_of(item, "message", "payload"))
+    return inner if "role" not in item and is_message(inner) else item
+
+
+def is_message(item: Data) -> bool:
+    kind = type_of(item)
+    return "role" in item or kind == "reasoning" or kind.endswith(("_call", "_output"))
+
+
+def message_lists(item: Data, pointer: str = "", depth: int = 3) -> Iterator[tuple[str, Json]]:
+    """The lists of messages near the top of an object, each with its pointer."""
+    for name, value in item.items():
+        if type(value) is list and any(map(is_message, objects(value[:3]))):
+            yield child(pointer, name), value
+        elif type(value) is dict and depth > 1:
+            yield from message_lists(value, child(pointer, name), depth - 1)
+
+
+def looks_like_chat(value: Json) -> bool:
+    holder = {"messages": value} if type(value) is list else as_object(value)
+    return "role" in unwrapped(holder) or any(message_lists(holder))
