@@ -1,0 +1,185 @@
+"""One span's records, made from that span and its resource alone."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tracestore.importers.otlp import annotations, conventions, payloads
+from tracestore.importers.otlp.annotations import BINDING, EVENT_FIELDS, PREFIX, SPAN_FIELDS
+from tracestore.importers.otlp.conventions import Kind
+from tracestore.importers.otlp.spans import (
+    Attributes,
+    Event,
+    Origin,
+    Span,
+    attributes_of,
+    events_of,
+    span_of,
+)
+from tracestore.replay.codec import Json
+from tracestore.replay.errors import InvalidRecord
+from tracestore.replay.records import Record
+from tracestore.replay.times import format_time, from_micros
+from tracestore.replay.wording import shown
+
+# Records of one microsecond are read in log order, and spans arrive in any order. Where a cause
+# and its effect lie in different spans and the wrong order would give a wrong finding, they are
+# set this many microseconds apart. Requests, responses and plain decisions are never moved.
+_SHIFTS = {"run": -2, "thread": -1, "commit": 1, "validation": 2, "outcome": 3}
+
+_RANKS = {"event": 0, "opened": 1, "request": 2, "response": 3, "closed": 4}
+
+
+class Placed(NamedTuple):
+    """A record, and a key that sorts causes before their effects."""
+
+    order: tuple[int, int, int, str]
+    record: Record
+
+
+def convert(raw: Json, origin: Origin, agent: str | None = None) -> list[Placed]:
+    """All of a span's records, or none if it is of no interest. Raises InvalidRecord."""
+    attributes, events = attributes_of(raw), events_of(raw)
+    kind = payloads.kind_of(attributes)
+    if kind is None:
+        names = [*attributes, *(event.name for event in events)]
+        if not any(name.startswith(PREFIX) for name in names):
+            return []
+    if payloads.is_placeholder(attributes):
+        return []
+    return list(_Conversion(span_of(raw, attributes, events, origin), kind, agent).records())
+
+
+class _Conversion:
+    def __init__(self, span: Span, kind: Kind | None, agent: str | None) -> None:
+        self.span, self.kind, self.key, self.renamed = span, kind, span.key, agent
+        self.stated = stated = annotations.span_fields(span.attributes, kind, span.trace)
+        resource = span.origin.resource
+        self.agent = (
+            stated.get("agent")
+            or resource.get(PREFIX + "agent")
+            or resource.get("service.name")
+            or "unknown_service"
+        )
+        caller = span.id if kind == "decision" else span.parent or span.id
+        decision = stated.get("decision_id", f"{span.trace}:{caller}")
+        self.decision = {"decision_id": decision, "thread": stated.get("thread", decision)}
+        self.end = max(span.start, span.end)
+
+    def records(self) -> Iterator[Placed]:
+        if self.kind == "decision":
+            yield from self._decision()
+        elif self.kind is not None:
+            yield from self._call(self.kind)
+        if self.span.events:
+            yield from self._events()
+
+    def _call(self, kind: Kind) -> Iterator[Placed]:
+        span = self.span
+        request = {"kind": "request", "type": kind, **self.decision}
+        request |= self._stated(BINDING + annotations.REQUEST)
+        request.setdefault("tool", payloads.name_of(span, kind))
+        if "input" not in request:
+            request["input"] = payloads.take(span, conventions.INPUTS[kind])
+        response = {"kind": "response", "request_id": f"{self.key}:request"}
+        response |= self._stated(annotations.RESPONSE)
+        if span.end and "output" not in response:
+            response["output"] = payloads.take(span, conventions.OUTPUTS[kind])
+        if span.error is not None:
+            response.setdefault("status", "error")
+        yield self._start("request", request, span.start // 1000)
+        if span.end:
+            yield self._end("response", response, self.end // 1000)
+
+    def _decision(self) -> Iterator[Placed]:
+        span, stated = self.span, self.stated
+        step = {"kind": "decision", **self.decision, **self._stated(BINDING)}
+        # A decision is in the thread of its first record, and its children do not know that thread.
+        micros = span.start // 1000 + (_SHIFTS["thread"] if "thread" in stated else 0)
+        opening = {**step, "phase": "opened", **self._stated(annotations.OPENING)}
+        yield self._start("opened", opening, micros)
+        closing = self._stated(annotations.CLOSING)
+        committed = any(event.name == PREFIX + "commit" for event in span.events)
+        if span.end and (closing or not committed):
+            # Rounding up keeps the end behind that of a child that ended a moment sooner.
+            micros = self.end // 1000 + _SHIFTS["commit"] if closing else -(-self.end // 1000)
+            yield self._end("closed", step | closing, micros)
+
+    def _events(self) -> Iterator[Placed]:
+        """The `tracestore.*` events. A shift never takes one past a later event of its span."""
+        span, micros = self.span, 0
+        own = [pair for pair in enumerate(span.events, 1) if pair[1].name.startswith(PREFIX)]
+        lost = span.dropped_events
+        for number, event in sorted(own, key=lambda pair: pair[1].nanos):
+            kind = event.name.removeprefix(PREFIX)
+            try:
+                data, shift = self._event(event, kind)
+                micros = max(micros, event.nanos // 1000 + shift)
+                data = {"id": f"{self.key}:{number}.{kind}", "lost_before": lost, **data}
+                yield self._placed("event", data, micros, event.nanos, EVENT_FIELDS[kind])
+            except InvalidRecord as error:
+                raise InvalidRecord(f"event {number} ({shown(event.name)}): {error}") from None
+            lost = 0
+
+    def _event(self, event: Event, kind: str) -> tuple[Attributes, int]:
+        fields = annotations.event_fields(event.attributes, kind, self.span.trace)
+        if not event.nanos:
+            raise InvalidRecord("`timeUnixNano` is missing or zero. Every event needs one.")
+        meta = {"trace_id": self.span.trace, "span_id": self.span.id}
+        data: Attributes = {"kind": kind, "meta": _present(**meta, attributes=event.attributes)}
+        decision = fields.get("decision_id", self.decision["decision_id"])
+        if kind == "commit":
+            data |= {"kind": "decision", "decision_id": decision, "thread": decision}
+            if decision == self.decision["decision_id"]:
+                data |= self.decision | self._stated(BINDING)
+        elif kind == "validation":
+            data["decision_id"] = decision
+        elif kind == "outcome" and fields.keys().isdisjoint(("decision_id", "commit_id")):
+            # It may be a fill from outside that merely landed while this span was open.
+            return data | fields, 0
+        return data | fields, _SHIFTS.get(kind, 0)
+
+    def _stated(self, fields: tuple[str, ...]) -> Attributes:
+        stated = self.stated
+        return {field: stated[field] for field in fields if field in stated} if stated else {}
+
+    def _start(self, step: str, data: Attributes, micros: int) -> Placed:
+        """The record of the span's start, which keeps whatever no field has taken."""
+        span = self.span
+        data["id"] = f"{self.key}:{step}"
+        data["meta"] = _present(
+            trace_id=span.trace,
+            span_id=span.id,
+            parent_span_id=span.parent,
+            name=span.name,
+            scope=span.origin.scope,
+            attributes=span.attributes,
+            events=[_kept(event) for event in span.events if not event.name.startswith(PREFIX)],
+            links=span.links,
+            resource=span.origin.resource,
+        )
+        return self._placed(step, data, micros, span.start, SPAN_FIELDS[self.kind])
+
+    def _end(self, step: str, data: Attributes, micros: int) -> Placed:
+        span = self.span
+        data["id"] = f"{self.key}:{step}"
+        if span.end < span.start:
+            data["at_inferred"] = True
+        if span.error is not None:
+            data["meta"] = {"error": span.error}
+        return self._placed(step, data, micros, self.end, SPAN_FIELDS[self.kind])
+
+    def _placed(
+        self, step: str, data: Attributes, micros: int, nanos: int, allowed: tuple[str, ...]
+    ) -> Placed:
+        data["agent"] = self.renamed or data.get("agent", self.agent)
+        data["at"] = from_micros(micros)
+        return Placed((micros, nanos, _RANKS[step], self.key), annotations.record_of(data, allowed))
+
+
+def _kept(event: Event) -> Json:
+    at = format_time(from_micros(event.nanos // 1000))
+    return _present(name=event.name, at=at, attributes=event.attributes)
+
+
+def _present(**members: Json) -> Json:
+    return {name: value for name, value in members.items() if value}

@@ -1,0 +1,248 @@
+"""OTLP/HTTP: `POST /v1/traces`. A 200 is sent only once the records are durably in the log."""
+
+import asyncio
+import gzip
+import logging
+import zlib
+from dataclasses import dataclass, field
+from io import BytesIO
+from operator import itemgetter
+
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
+    ExportTracePartialSuccess,
+    ExportTraceServiceResponse,
+)
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from tracestore.importers.otlp import protobuf
+from tracestore.importers.otlp.convert import convert
+from tracestore.importers.otlp.spans import label_of, raw_spans, request_in
+from tracestore.log.errors import Conflict
+from tracestore.log.log import Log, clash
+from tracestore.log.rows import Entry, Row, row_of
+from tracestore.replay.codec import TOO_DEEP, InvalidJson, Json, encode, loads
+from tracestore.replay.errors import InvalidRecord, TracestoreError
+from tracestore.replay.wording import shown
+
+MAX_BODY_BYTES = 64 * 2**20
+"""Of a request, as sent and again once decompressed."""
+MAX_STORED_BYTES = 256 * 2**20
+"""Of one request's records, which repeat the resource that their spans share."""
+
+JSON, PROTOBUF = "application/json", "application/x-protobuf"
+
+_AT_ONCE = 2
+"""Requests in worker threads. More would only wait for the append lock, and keep pages waiting."""
+_MOST_MESSAGES = 5
+_RPC_CODES = {400: 3, 405: 12, 413: 8, 415: 3, 503: 14}
+_HEADERS = {405: {"Allow": "POST"}, 503: {"Retry-After": "1"}}
+
+logger = logging.getLogger("tracestore")
+
+
+class _Refusal(Exception):
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+@dataclass
+class _Receipt:
+    """What `partialSuccess` reports. Messages with nothing rejected are warnings."""
+
+    rejected: int = 0
+    messages: list[str] = field(default_factory=list)
+
+    def reject(self, label: str, reason: object) -> None:
+        self.rejected += 1
+        self.warn(f"{label}: {reason}")
+
+    def warn(self, message: str) -> None:
+        if len(self.messages) < _MOST_MESSAGES:
+            self.messages.append(message)
+
+
+@dataclass
+class _Converted:
+    label: str
+    rows: list[tuple[tuple[int, int, int, str], Row]]
+
+
+def traces_route(log: Log) -> Route:
+    """The route that receives spans into `log`."""
+    turns = asyncio.Semaphore(_AT_ONCE)
+
+    async def traces(request: Request) -> Response:
+        media = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+        encoding = request.headers.get("content-encoding", "").strip().lower()
+        try:
+            _check(request.method, media, encoding)
+            body = await _body(request)
+            async with turns:
+                receipt = await run_in_threadpool(_receive, log, body, media, encoding)
+        except _Refusal as refusal:
+            return _failure(refusal, media)
+        return _success(receipt, media)
+
+    return Route("/v1/traces", traces, methods=["POST", "GET", "PUT", "PATCH", "DELETE"])
+
+
+def _check(method: str, media: str, encoding: str) -> None:
+    if method != "POST":
+        raise _Refusal(405, "Send spans with POST.")
+    if media not in (JSON, PROTOBUF):
+        raise _Refusal(415, f"Content-Type is {shown(media)}. Send {PROTOBUF} or {JSON}.")
+    if encoding not in ("", "identity", "none", "gzip", "deflate"):
+        raise _Refusal(415, f"Content-Encoding is {shown(encoding)}. Send gzip, deflate or none.")
+
+
+def _within_limit(size: int) -> None:
+    if size > MAX_BODY_BYTES:
+        limit = f"{MAX_BODY_BYTES // 2**20} MiB"
+        raise _Refusal(413, f"The body is over {limit}, uncompressed. Send smaller batches.")
+
+
+async def _body(request: Request) -> bytes:
+    if (declared := request.headers.get("content-length", "")).isdecimal():
+        _within_limit(int(declared[:20]))
+    body = bytearray()
+    try:
+        async for chunk in request.stream():
+            body += chunk
+            _within_limit(len(body))
+    except ClientDisconnect:
+        raise _Refusal(400, "The connection closed before the body ended.") from None
+    return bytes(body)
+
+
+def _decompressed(body: bytes, encoding: str) -> bytes:
+    try:
+        if encoding == "gzip":
+            body = gzip.GzipFile(fileobj=BytesIO(body)).read(MAX_BODY_BYTES + 1)
+        elif encoding == "deflate":
+            stream = zlib.decompressobj()
+            body = stream.decompress(body, MAX_BODY_BYTES + 1)
+            if len(body) <= MAX_BODY_BYTES and not stream.eof:
+                raise EOFError("it is cut off")
+    except (OSError, EOFError, zlib.error) as error:
+        raise _Refusal(400, f"The body is not valid {encoding}: {error}.") from None
+    _within_limit(len(body))
+    return body
+
+
+def _receive(log: Log, body: bytes, media: str, encoding: str) -> _Receipt:
+    receipt, body = _Receipt(), _decompressed(body, encoding)
+    try:
+        value = protobuf.decode(body) if media == PROTOBUF else loads(body or b"{}")
+        spans = _converted(value, receipt)
+    except InvalidJson as error:
+        raise _Refusal(400, f"The body {error}.") from None
+    except InvalidRecord as error:
+        raise _Refusal(400, f"The body is malformed: {error}") from None
+    except RecursionError:
+        raise _Refusal(400, f"The body {TOO_DEEP}.") from None
+    try:
+        _append(log, spans, receipt)
+    except (TracestoreError, OSError) as error:
+        raise _Refusal(503, f"The spans were not stored: {error}") from None
+    return receipt
+
+
+def _converted(value: Json, receipt: _Receipt) -> list[_Converted]:
+    if type(value) is not dict:
+        raise InvalidRecord("it must be an object with `resourceSpans`.")
+    request = request_in(value)
+    if value and request is None:
+        # The specification has unknown fields ignored, so this is an empty request.
+        receipt.warn("The body has no `resourceSpans`, so nothing was stored.")
+    spans, size = [], 0
+    for raw, origin in raw_spans(request or {}):
+        try:
+            rows = [(order, row_of(record)) for order, record in convert(raw, origin)]
+        except InvalidRecord as error:
+            receipt.reject(label_of(raw), error)
+            continue
+        if rows:
+            spans.append(_Converted(label_of(raw), rows))
+        size += sum(len(row.body) for _, row in rows)
+        if size > MAX_STORED_BYTES:
+            limit = f"{MAX_STORED_BYTES // 2**20} MiB"
+            raise _Refusal(413, f"The spans come to over {limit} of records. Send smaller batches.")
+    return spans
+
+
+def _append(log: Log, spans: list[_Converted], receipt: _Receipt) -> None:
+    def differs(row: Row, message: str) -> None:
+        receipt.warn(f"Kept the earlier record: {message}")
+
+    while True:
+        spans = _without_taken_versions(log, spans, receipt)
+        ordered = sorted((pair for span in spans for pair in span.rows), key=itemgetter(0))
+        try:
+            log.append([row for _, row in ordered], differs)
+            return
+        except Conflict as conflict:
+            # Another writer has just taken a state version.
+            loser = ordered[conflict.index]
+            [index] = [n for n, span in enumerate(spans) if any(p is loser for p in span.rows)]
+            receipt.reject(spans.pop(index).label, conflict)
+
+
+def _without_taken_versions(
+    log: Log, spans: list[_Converted], receipt: _Receipt
+) -> list[_Converted]:
+    """Reject, in one pass, each span with a state whose version another record has."""
+    states = [row for span in spans for _, row in span.rows if row.state_version is not None]
+    if not states:
+        return spans
+    holders: dict[tuple[str, int | None], Row | Entry] = {
+        (entry.agent, entry.state_version): entry for entry in log.stored(states).values()
+    }
+    kept = []
+    for span in spans:
+        own: dict[tuple[str, int | None], Row] = {}
+        for _, row in span.rows:
+            if row.state_version is not None:
+                key = row.agent, row.state_version
+                holder = holders.get(key) or own.setdefault(key, row)
+                if holder.id != row.id:
+                    receipt.reject(span.label, clash(holder, row))
+                    break
+        else:
+            holders |= own
+            kept.append(span)
+    return kept
+
+
+def _success(receipt: _Receipt, media: str) -> Response:
+    message = _sendable(" ".join(receipt.messages))
+    if message:
+        # Several SDKs never show a partial success, so the operator is told here too.
+        logger.warning("OTLP: rejected %d spans. %s", receipt.rejected, message)
+    if media == PROTOBUF:
+        partial = ExportTracePartialSuccess(rejected_spans=receipt.rejected, error_message=message)
+        reply = ExportTraceServiceResponse(partial_success=partial if message else None)
+        return Response(reply.SerializeToString(), media_type=PROTOBUF)
+    told = {"rejectedSpans": str(receipt.rejected), "errorMessage": message}
+    return Response(encode({"partialSuccess": told} if message else {}), media_type=JSON)
+
+
+def _failure(refusal: _Refusal, media: str) -> Response:
+    """A `google.rpc.Status`, in the encoding of the request."""
+    code, message = _RPC_CODES[refusal.status], _sendable(str(refusal))
+    logger.warning("OTLP: answered %d. %s", refusal.status, message)
+    if media == PROTOBUF:
+        # On the wire this is a Status (1: code, 2: message), which opentelemetry-proto lacks.
+        status = ExportTracePartialSuccess(rejected_spans=code, error_message=message)
+        body = status.SerializeToString()
+    else:
+        body, media = encode({"code": code, "message": message}), JSON
+    return Response(body, refusal.status, _HEADERS.get(refusal.status), media)
+
+
+def _sendable(message: str) -> str:
+    """With control characters and halves of characters, which come from the sender, as escapes."""
+    return "".join(mark if mark.isprintable() else ascii(mark)[1:-1] for mark in message)
