@@ -11,6 +11,8 @@ from starlette.applications import Starlette
 from tracestore.log.log import Log
 from tracestore.replay.errors import TracestoreError
 from tracestore.web.guards import Guards, is_loopback
+from tracestore.web.otlp import traces_route
+from tracestore.web.routes import page_routes
 
 _TOKEN = re.compile(r"[!-~]{16,}").fullmatch
 _MAKE_TOKEN = "Make one with: python -c 'import secrets; print(secrets.token_urlsafe())'"
@@ -21,15 +23,13 @@ def serve(
     target: str, *, host: str, port: int, token: str | None, ready: Callable[[str], object]
 ) -> None:
     """Serve the store at `target` until interrupted. `ready` is told the URL once it listens."""
-    from tracestore.web.otlp import traces_route
-
     if token is not None and not _TOKEN(token):
         raise TracestoreError(
             f"The token must be 16 or more ASCII characters, with no space. {_MAKE_TOKEN}"
         )
     with _listen(host, port, token) as listener, Log(target) as log:
         address, port = listener.getsockname()[:2]
-        app = Starlette(routes=[traces_route(log)])
+        app = Starlette(routes=[*page_routes(log), traces_route(log)])
         config = uvicorn.Config(
             Guards(app, local=host.lower() if is_loopback(address) else None, token=token),
             lifespan="off",

@@ -1,0 +1,194 @@
+"""What the agent believed beside what was true. The rules decide; this only lays it out."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from decimal import Decimal
+from itertools import islice
+
+from tracestore.replay.admission import admit_claim, rule_on
+from tracestore.replay.amounts import EXACT, ZERO, amount
+from tracestore.replay.audit import commits, states
+from tracestore.replay.audit.findings import Finding
+from tracestore.replay.codec import Json
+from tracestore.replay.drift import Drift, changes, describe
+from tracestore.replay.facts import CommitFact, Fact, OutcomeFact, RequestFact, StateFact
+from tracestore.replay.history import History
+from tracestore.replay.links import Links
+from tracestore.replay.pointers import MISSING, value_at
+from tracestore.replay.wording import listed, shown
+
+_MOST_PER_RECORD = 50
+
+_TAKEN_FOR_GRANTED = {
+    "duplicate_counted": ("Its sources", "separate results", "one result"),
+    "unanswered_treated_as_resolved": ("Its question", "answered", "not answered"),
+    "deadline_missed": ("The opportunity", "still open", "ended"),
+    "rejected_action_executed": ("The action", "free to go ahead", "not to be executed"),
+}
+"""For the codes that concern no value: the subject, the belief and the truth."""
+
+
+@dataclass(frozen=True)
+class Side:
+    value: str
+    source: str = ""
+
+
+@dataclass(frozen=True)
+class Ghost:
+    """A value that the state did not hold, for the chart, from one record to another."""
+
+    label: str
+    value: Decimal
+    start: Fact
+    end: Fact
+
+
+@dataclass(frozen=True)
+class Belief:
+    """One row of the table. `truth` is None where the log cannot tell, and `doubt` says why."""
+
+    subject: str
+    believed: Side
+    truth: Side | None
+    doubt: str = ""
+    pointer: str | None = None
+    ghost: Ghost | None = None
+
+
+def beliefs(links: Links, commit: CommitFact | None, findings: list[Finding]) -> list[Belief]:
+    """The ways in which `commit`, and the records with `findings`, were at odds with the log."""
+    history = links.history
+    rows = list(_of_commit(links, commit)) if commit else []
+    for finding in findings:
+        fact = history.facts[finding.record_id]
+        if finding.code in _TAKEN_FOR_GRANTED:
+            subject, believed, truth = _TAKEN_FOR_GRANTED[finding.code]
+            rows.append(Belief(subject, Side(believed), Side(truth, finding.message)))
+        elif finding.code == "unreconciled_change" and isinstance(fact, StateFact):
+            rows += islice(_of_books(links, fact), _MOST_PER_RECORD)
+    return rows
+
+
+def pointers_at_issue(links: Links, rows: list[Belief], facts: list[Fact]) -> list[str]:
+    """The values to watch: those past a limit, those mistaken, then those that `facts` change."""
+    broken, changed = [], []
+    for fact in facts:
+        if isinstance(fact, StateFact):
+            broken += [pointer for pointer, *_ in states.new_breaches(states.Case(links, fact))]
+        elif isinstance(fact, CommitFact | OutcomeFact):
+            changed += [pointer for pointer, _ in fact.effects or ()]
+    mistaken = sorted(rows, key=lambda row: row.subject == row.pointer)
+    pointers = [*broken, *(row.pointer for row in mistaken if row.pointer), *changed]
+    return list(dict.fromkeys(pointers))[:_MOST_PER_RECORD]
+
+
+def _of_commit(links: Links, commit: CommitFact) -> Iterator[Belief]:
+    history, case = links.history, commits.Case(links.history, commit)
+    rows: dict[tuple[str, str], Belief] = {}
+    stale = (pair for pair, disposition in case.cited.items() if disposition != "admit")
+    for response, claim in islice(stale, _MOST_PER_RECORD):
+        _, cause, found = rule_on(history, claim, response, commit)
+        if cause == "expired":
+            reason = admit_claim(history, claim, response, commit).reason
+            subject = f"Claim {claim.id} of {response.id}"
+            rows[subject, ""] = Belief(subject, Side("still valid"), Side("expired", reason))
+        if found and (request := history.find(response.request_id, RequestFact)):
+            for row in _drifted(history, found, f"when it asked {request.tool}", request, commit):
+                rows.setdefault((row.subject, row.believed.value), row)
+    if case.drift:
+        since = history.states.facts.get(-1 if commit.bound is None else commit.bound, commit)
+        for row in _drifted(history, case.drift, "which the action rested on", since, commit):
+            rows.setdefault((row.subject, row.believed.value), row)
+    yield from rows.values()
+    yield from islice(_of_limits(links, case, list(rows.values())), _MOST_PER_RECORD)
+    yield from islice(_of_fills(links, commit), _MOST_PER_RECORD)
+
+
+def _drifted(
+    history: History, found: Drift, when: str, since: Fact, commit: CommitFact
+) -> Iterator[Belief]:
+    then = when if found.bound is None else f"version {found.bound}, {when}"
+    now = f"version {found.current}, when it committed"
+    if found.changed == "unknown":
+        yield Belief("The state", Side("unchanged", then), None, describe(history, found))
+    changed = changes(history, found)
+    for change in changed:
+        held = amount(change.before)
+        yield Belief(
+            change.path,
+            Side(shown(change.before, 200), then),
+            Side(shown(change.after, 200), now),
+            pointer=change.path,
+            ghost=None if held is None else Ghost("believed", held, since, commit),
+        )
+    if found.mandate and all(change.path != "/mandate/version" for change in changed):
+        stated, in_force = map(str, found.mandate)
+        yield Belief("The mandate's version", Side(stated, "as it stated"), Side(in_force, now))
+
+
+def _of_limits(links: Links, case: commits.Case, stale: list[Belief]) -> Iterator[Belief]:
+    """Where the action breaks a limit: the sum as the agent saw it, and as it was."""
+    commit, all_states = case.commit, case.history.states
+    for pointer, value, effect, limit in case.pressed:
+        held = _held(value)
+        how = None if held is None else limit.broken_by(total := EXACT.add(held, effect))
+        if held is None or how is None:
+            continue
+        ghost = next((row.ghost for row in stale if row.pointer == pointer and row.ghost), None)
+        bound = all_states.get(commit.bound)
+        seen = ghost.value if ghost else None if bound is None else _held(value_at(bound, pointer))
+        believed = Side("not on record")
+        if seen is not None:
+            believed = Side(f"{EXACT.add(seen, effect):f}", _sum(seen, effect))
+        executed = links.execution(commit) == "executed"
+        yield Belief(
+            f"{pointer} after {commit.action_type}",
+            believed,
+            Side(f"{total:f}", f"{_sum(held, effect)}, {how}"),
+            pointer=pointer,
+            ghost=None if executed else Ghost("would be", total, commit, commit),
+        )
+
+
+def _of_fills(links: Links, commit: CommitFact) -> Iterator[Belief]:
+    """Where the fills went further than the action that they filled."""
+    outcomes = (fact for fact in links.following(commit) if isinstance(fact, OutcomeFact))
+    filled: dict[str, Decimal] = {}
+    for fill in outcomes:
+        if fill.is_fill and links.first_report(fill) is fill:
+            for pointer, added in links.effects_of(fill) or ():
+                filled[pointer] = EXACT.add(filled.get(pointer, ZERO), Decimal(added))
+    for pointer, added in commit.effects or ():
+        meant, total = Decimal(added), filled.get(pointer, ZERO)
+        if not min(ZERO, meant) <= total <= max(ZERO, meant):
+            yield Belief(
+                f"The effect on {pointer}",
+                Side(f"{meant:+f}", f"as {commit.id} stated"),
+                Side(f"{total:+f}", "as filled"),
+                pointer=pointer,
+            )
+
+
+def _of_books(links: Links, state: StateFact) -> Iterator[Belief]:
+    case = states.Case(links, state)
+    fills = listed(fill.id for fill in links.booked(state))
+    for pointer, old, new, booked in states.mismatches(case):
+        due = EXACT.add(old, booked)
+        source = f"{old:f} at version {case.previous}, "
+        source += f"and {booked:+f} by {fills}" if booked else "and no new fill changes it"
+        yield Belief(
+            pointer,
+            Side(f"{new:f}", f"its own state, version {state.version}"),
+            Side(f"{due:f}", f"going by the fills: {source}"),
+            pointer=pointer,
+            ghost=Ghost("by the fills", due, state, state),
+        )
+
+
+def _held(value: Json) -> Decimal | None:
+    return ZERO if value is MISSING else amount(value)
+
+
+def _sum(held: Decimal, effect: Decimal) -> str:
+    return f"{held:f} {'-' if effect < 0 else '+'} {effect.copy_abs():f}"

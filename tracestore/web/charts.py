@@ -1,0 +1,210 @@
+"""One value against its limits over time, as the numbers that the template draws."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from itertools import groupby
+from operator import itemgetter
+from typing import NamedTuple, TypeAlias
+
+from tracestore.replay.amounts import ZERO, amount
+from tracestore.replay.codec import Json
+from tracestore.replay.facts import Fact, StateFact
+from tracestore.replay.history import History
+from tracestore.replay.pointers import MISSING, matches, value_at
+from tracestore.web.axes import Axis, Label, arrange
+from tracestore.web.beliefs import Ghost
+
+_TOP, _BOTTOM = 24, 20
+_COLUMNS_PER_PERCENT = 4
+_MOST_LABELS = 12
+
+
+class Reading(NamedTuple):
+    """A value with its tightest limits."""
+
+    value: Decimal | None = None
+    low: Decimal | None = None
+    high: Decimal | None = None
+    outside: bool = False
+    lost: bool = False
+    """Whether the state cannot be rebuilt."""
+
+
+Series: TypeAlias = list[tuple[StateFact, Reading]]
+_Steps: TypeAlias = list[tuple[float, Reading]]
+
+
+@dataclass(frozen=True)
+class Chart:
+    """Paths have x in percent and y in pixels."""
+
+    pointer: str
+    height: int
+    limits: str
+    description: str
+    value: str
+    outside: str
+    limit: str
+    gaps: str
+    ghosts: list[tuple[float, float, float]]
+    """The two ends and the height of each."""
+    labels: list[Label]
+
+
+def read_series(history: History, pointers: Iterable[str]) -> dict[str, Series]:
+    """For each pointer, the current state wherever its value or its limits changed."""
+    found: dict[str, Series] = {pointer: [] for pointer in pointers}
+    for fact in history.facts.values() if found else ():
+        if isinstance(fact, StateFact) and (fact.current is None or fact.version > fact.current):
+            state = history.states.get(fact.version)
+            for pointer, series in found.items():
+                reading = _read(history, fact, state, pointer)
+                if not series or series[-1][1] != reading:
+                    series.append((fact, reading))
+    return found
+
+
+def _read(history: History, fact: StateFact, state: Json, pointer: str) -> Reading:
+    if state is None:
+        return Reading(lost=True)
+    limits, stated = history.states.limits(state).at(pointer, state), value_at(state, pointer)
+    value = amount(stated)
+    if stated is MISSING:
+        booked = any(matches(pattern, pointer, state) for pattern, _ in fact.settings.ledger)
+        value = ZERO if limits or booked else None
+    return Reading(
+        value,
+        max((limit.min for limit in limits if limit.min is not None), default=None),
+        min((limit.max for limit in limits if limit.max is not None), default=None),
+        value is not None and any(limit.broken_by(value) for limit in limits),
+    )
+
+
+def chart(
+    pointer: str, series: Series, axis: Axis, focus: Fact, ghosts: Sequence[Ghost], height: int
+) -> Chart | None:
+    """The part of `series` that `axis` spans, or None if it holds no amount there."""
+    first, last = axis.facts[0].position, axis.facts[-1].position
+    before = [item for item in series if item[0].position < first][-1:]
+    within = [item for item in series if first <= item[0].position <= last]
+    steps = [(0.0, one) for _, one in before] + [(axis.x(fact), one) for fact, one in within]
+    values = [reading.value for _, reading in steps if reading.value is not None]
+    if not values:
+        return None
+    readings = [reading for fact, reading in before + within if fact.position <= focus.position]
+    in_force = next((one for one in reversed(readings) if not one.lost), steps[-1][1])
+    heights = [*values, *(ghost.value for ghost in ghosts)]
+    sides = _sides_in_view(steps, min(heights), max(heights))
+    heights += [limit for side in sides for _, one in steps if (limit := side(one)) is not None]
+    y = _scale(min(heights), max(heights), height)
+    ends = [x for x, _ in steps[1:]] + [100]
+    lost = [(x, end) for (x, reading), end in zip(steps, ends, strict=True) if reading.lost]
+    limits = _limits(in_force)
+    return Chart(
+        pointer,
+        height,
+        limits,
+        f"{pointer}, {limits}: from {number(values[0])} to {number(values[-1])}, "
+        f"lowest {number(min(values))}, highest {number(max(values))}",
+        _path(steps, lambda one: one.value, y),
+        _path(steps, lambda one: one.value if one.outside else None, y),
+        "".join(_path(steps, side, y) for side in sides),
+        "".join(f"M{start} 0H{end}V{height}H{start}Z" for start, end in _merged(lost)),
+        [(axis.x(ghost.start), axis.x(ghost.end), y(ghost.value)) for ghost in ghosts],
+        arrange(_labels(steps, sides, ghosts, axis, y)),
+    )
+
+
+_Side: TypeAlias = Callable[[Reading], Decimal | None]
+
+
+def _sides_in_view(steps: _Steps, least: Decimal, most: Decimal) -> list[_Side]:
+    """The nearer limit, and the other unless it is so far off that it would flatten the line."""
+    distances: dict[_Side, Decimal] = {}
+    if lows := [reading.low for _, reading in steps if reading.low is not None]:
+        distances[lambda one: one.low] = least - max(lows)
+    if highs := [reading.high for _, reading in steps if reading.high is not None]:
+        distances[lambda one: one.high] = min(highs) - most
+    reach = max(min(distances.values(), default=ZERO), (most - least) / 2)
+    return [side for side, distance in distances.items() if distance <= reach]
+
+
+def _scale(least: Decimal, most: Decimal, height: int) -> Callable[[Decimal], float]:
+    """Amounts may be past the range of a float, so only their ratio becomes one."""
+
+    def y(value: Decimal) -> float:
+        share = float((most - value) / (most - least)) if most > least else 0.5
+        return round(_TOP + share * (height - _TOP - _BOTTOM), 1)
+
+    return y
+
+
+def _path(steps: _Steps, part: _Side, y: Callable[[Decimal], float]) -> str:
+    """A stepped line. Steps within one column keep their extremes, so no spike is lost."""
+    path, level = [], None
+    for _, column in groupby(steps, key=lambda step: int(step[0] * _COLUMNS_PER_PERCENT)):
+        (x, *_), readings = zip(*column, strict=True)
+        values = [part(reading) for reading in readings]
+        known = [value for value in values if value is not None]
+        stops = [y(value) for value in (min(known), max(known), known[-1])] if known else []
+        if level is not None and set(stops) == {level} and values[-1] is not None:
+            continue
+        if level is not None:
+            path.append(f"H{x}")
+        elif stops:
+            path.append(f"M{x} {stops[0]}")
+        path += [f"V{stop}" for stop, _ in groupby(stops)]
+        level = None if values[-1] is None else stops[-1]
+    return "".join(path) + ("" if level is None else "H100")
+
+
+def _merged(spans: list[tuple[float, float]]) -> Iterator[tuple[float, float]]:
+    """At most one span for each column, and none too thin to see."""
+    for _, column in groupby(spans, key=lambda span: int(span[0] * _COLUMNS_PER_PERCENT)):
+        starts, ends = zip(*column, strict=True)
+        yield starts[0], max(ends[-1], starts[0] + 1 / _COLUMNS_PER_PERCENT)
+
+
+def _labels(
+    steps: _Steps,
+    sides: list[_Side],
+    ghosts: Sequence[Ghost],
+    axis: Axis,
+    y: Callable[[Decimal], float],
+) -> Iterator[Label]:
+    valued = [(x, one.value, one.outside) for x, one in steps if one.value is not None]
+    moves = [next(run) for _, run in groupby(valued, key=itemgetter(1, 2))]
+    if len(moves) > _MOST_LABELS:
+        moves = [moves[-1], min(moves, key=itemgetter(1)), max(moves, key=itemgetter(1))]
+    for x, value, outside in sorted(reversed(moves), key=lambda move: not move[2]):
+        yield Label(number(value), x + 0.6, y(value) - 7, "error" if outside else "value", "start")
+    for ghost in ghosts:
+        text = f"{ghost.label} {number(ghost.value)}"
+        if ghost.start is ghost.end:
+            yield Label(text, axis.x(ghost.end) - 1.5, y(ghost.value) - 7, "ghost", "end")
+        else:
+            yield Label(text, axis.x(ghost.end), y(ghost.value) + 16, "ghost", "end")
+    for side in sides:
+        runs = [(next(run)[0], limit) for limit, run in groupby(steps, key=lambda s: side(s[1]))]
+        for x, limit in runs[-_MOST_LABELS:]:
+            if limit is not None:
+                yield Label(f"limit {number(limit)}", x + 0.6, y(limit) + 15, "limit", "start")
+    for x in [x for x, reading in steps if reading.lost][:_MOST_LABELS]:
+        yield Label("state unknown", x + 0.6, 14, "warning", "start")
+
+
+def _limits(reading: Reading) -> str:
+    if reading.low is not None and reading.high is not None:
+        return f"limits {number(reading.low)} to {number(reading.high)}"
+    if reading.low is not None:
+        return f"at least {number(reading.low)}"
+    return "no limit" if reading.high is None else f"at most {number(reading.high)}"
+
+
+def number(value: Decimal, sign: str = "-") -> str:
+    """An amount for a label. One that had to be rounded says so."""
+    if len(text := f"{value:{sign}f}") <= 14:
+        return text
+    short = f"{value:{sign}.6g}"
+    return short if Decimal(short) == value else f"≈{short}"

@@ -1,0 +1,140 @@
+"""An episode as lanes: one from each request to its responses, and one each for the rest."""
+
+from dataclasses import dataclass, field
+from decimal import Decimal
+
+from tracestore.replay.admission import lateness
+from tracestore.replay.audit.findings import Finding
+from tracestore.replay.facts import (
+    CommitFact,
+    Fact,
+    OutcomeFact,
+    RequestFact,
+    ResponseFact,
+    StateFact,
+    StepFact,
+    ValidationFact,
+)
+from tracestore.replay.history import History
+from tracestore.replay.wording import duration
+from tracestore.web.axes import Axis, Label, arrange
+from tracestore.web.charts import number
+from tracestore.web.episodes import Episode
+
+_MOST_CALLS = 12
+_LABEL_LENGTH = 24
+_TONES = ("error", "warning", "key", "plain", "faint")
+
+
+@dataclass(frozen=True)
+class Mark:
+    fact: Fact
+    x: float
+    shape: str
+    tone: str
+    text: str
+
+
+@dataclass
+class Lane:
+    name: str
+    detail: str = ""
+    marks: list[Mark] = field(default_factory=list)
+    wait: tuple[float, float] | None = None
+    """From the request to its last response, or to the edge."""
+    broken: bool = False
+    """Whether one end of the wait is not in the log."""
+
+    def labels(self) -> list[Label]:
+        ranked = sorted(self.marks, key=lambda mark: _TONES.index(mark.tone))
+        return arrange(
+            Label(_short(mark.text), mark.x, tone=mark.tone) for mark in ranked if mark.text
+        )
+
+
+def lanes(
+    history: History, episode: Episode, axis: Axis, findings: dict[str, list[Finding]]
+) -> tuple[list[Lane], int]:
+    """The lanes that have marks, and how many calls had no room. `findings` is by record id."""
+    calls: dict[str, Lane] = {}
+    rest = {name: Lane(name) for name in ("State", "Decisions", "Validations", "Outcomes", "Gaps")}
+    for fact in episode.facts:
+        shape, text = _look(history, fact)
+        tone = _tone(fact, episode, findings.get(fact.id, []))
+        if isinstance(fact, RequestFact | ResponseFact):
+            request_id = fact.id if isinstance(fact, RequestFact) else fact.request_id
+            lane = calls.get(request_id) or _call(history, request_id, axis)
+            calls[request_id] = lane
+        else:
+            lane = rest[_LANES.get(type(fact), "Decisions")]
+        if shape == "gap":
+            tone = "warning"
+        lane.marks.append(Mark(fact, axis.x(fact), shape, tone, text))
+        if lost := history.lost.get(fact.id):
+            rest["Gaps"].marks.append(Mark(fact, axis.x(fact), "gap", "warning", f"{lost:,} lost"))
+    ranked = sorted(calls, key=lambda id: min(_TONES.index(mark.tone) for mark in calls[id].marks))
+    kept = [lane for id, lane in calls.items() if id in ranked[:_MOST_CALLS]]
+    state, *others = rest.values()
+    return [lane for lane in (state, *kept, *others) if lane.marks], len(calls) - len(kept)
+
+
+_LANES: dict[type[Fact], str] = {
+    StateFact: "State",
+    ValidationFact: "Validations",
+    OutcomeFact: "Outcomes",
+}
+
+
+def _call(history: History, request_id: str, axis: Axis) -> Lane:
+    request, replies = history.find(request_id, RequestFact), history.deliveries.get(request_id, [])
+    if request is None:
+        return Lane("Request not in the log", request_id, [], (0, axis.x(replies[-1])), True)
+    if all(reply.status == "timeout" for reply in replies):
+        return Lane(request.tool, f"{request.id}, no answer", [], (axis.x(request), 100), True)
+    ends = [axis.x(fact) for fact in (request, replies[0], replies[-1])]
+    return Lane(request.tool, request.id, [], (min(ends), max(ends)))
+
+
+def _tone(fact: Fact, episode: Episode, findings: list[Finding]) -> str:
+    if findings:
+        return "error" if any(finding.severity == "error" for finding in findings) else "warning"
+    if fact.id in episode.moves:
+        return "key"
+    return "plain" if fact.id in episode.core else "faint"
+
+
+def _look(history: History, fact: Fact) -> tuple[str, str]:
+    """The shape and the label of a record's mark."""
+    match fact:
+        case RequestFact():
+            return "ring", "asked" if fact.bound is None else f"asked on v{fact.bound}"
+        case ResponseFact():
+            return "dot" if fact.is_answer else "cross", _arrival(history, fact)
+        case StateFact():
+            return "gap" if history.states.fault(fact.version) else "bar", f"v{fact.version}"
+        case CommitFact():
+            return "diamond", fact.action_type or "committed"
+        case StepFact():
+            return "ring" if fact.phase == "opened" else "cross", fact.phase
+        case ValidationFact():
+            return ("square", "pass") if fact.passed else ("cross", "fail")
+        case OutcomeFact(is_fill=True, effects=((_, added),)):
+            return "triangle", f"fill {number(Decimal(added), '+')}"
+        case OutcomeFact():
+            return ("triangle", "fill") if fact.is_fill else ("cross", fact.status)
+    return "bar", "run"
+
+
+def _arrival(history: History, response: ResponseFact) -> str:
+    if response.repeats:
+        return "repeat"
+    word = "answer" if response.status == "complete" else response.status
+    if lateness(history, response):
+        word = f"late {word}"
+    request = history.find(response.request_id, RequestFact)
+    timed = request is not None and not history.inferred_times
+    return f"{word}, {duration(response.at - request.at)}" if request and timed else word
+
+
+def _short(text: str) -> str:
+    return text if len(text) <= _LABEL_LENGTH else f"{text[: _LABEL_LENGTH - 1]}…"

@@ -1,0 +1,97 @@
+"""Rendering. Every value is escaped and cut, and a page can load nothing but what it holds."""
+
+from base64 import b64encode
+from datetime import UTC, datetime
+from functools import cache
+from hashlib import sha256
+from importlib.resources import files
+from typing import Any
+from urllib.parse import urlencode
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
+
+from tracestore.replay.plain_text import safe
+from tracestore.replay.wording import counted
+
+_LONGEST_TEXT = 1200
+
+_EXECUTIONS = {
+    "executed": "Executed",
+    "unknown": "Outcome not recorded",
+    "blocked": "Blocked",
+    "no_action": "No action taken",
+    None: "State at fault",
+}
+
+
+def cut(text: str, most: int) -> str:
+    """The start of a long text, with its full size."""
+    return text if len(text) <= most else f"{text[:most]}… (cut: {len(text):,} characters in all)"
+
+
+def render(template: str, **values: Any) -> bytes:
+    return _environment().get_template(template).render(**values).encode()
+
+
+@cache
+def policy() -> str:
+    """The Content-Security-Policy: our own style and script, by their hashes, and nothing else."""
+    style, script = (
+        b64encode(sha256(_asset(name).encode()).digest()).decode()
+        for name in ("page.css", "page.js")
+    )
+    return (
+        f"default-src 'none'; style-src 'sha256-{style}'; script-src 'sha256-{script}'; "
+        "img-src data:; base-uri 'none'; form-action 'self'"
+    )
+
+
+def _asset(name: str) -> str:
+    return files("tracestore.web").joinpath("templates", name).read_text("utf-8")
+
+
+def _printed(value: Any) -> Any:
+    """What every `{{ }}` goes through before it is escaped."""
+    plain = isinstance(value, str) and not isinstance(value, Markup)
+    return safe(cut(value, _LONGEST_TEXT)) if plain else value
+
+
+def _whole(text: str) -> Markup:
+    """Text that keeps its length and its lines."""
+    return escape("\n".join(map(safe, text.split("\n"))))
+
+
+def _url(path: str, **parameters: object) -> Markup:
+    """Names go in the query: in a path, a browser would resolve an agent called `..` away."""
+    given = {name: value for name, value in parameters.items() if value not in (None, "")}
+    return escape(f"{path}?{urlencode(given)}" if given else path)
+
+
+def _when(moment: datetime) -> str:
+    utc = moment.astimezone(UTC).replace(tzinfo=None)
+    places = "microseconds" if utc.microsecond % 1000 else "milliseconds"
+    return utc.isoformat(" ", places if utc.microsecond else "seconds")
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("tracestore.web"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_printed,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        whole=_whole, when=_when, counted=counted, cut=cut, grouped="{:,}".format
+    )
+    environment.globals.update(
+        url=_url,
+        policy=policy(),
+        style=Markup(_asset("page.css")),
+        script=Markup(_asset("page.js")),
+        executions=_EXECUTIONS,
+    )
+    return environment

@@ -1,0 +1,167 @@
+"""One agent's report: a page that needs no network, and says what it leaves out."""
+
+import os
+from collections import Counter
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from tracestore.histories import load_history, require_fact
+from tracestore.log.log import Log
+from tracestore.log.sealed import _output
+from tracestore.replay.audit.findings import RULES_VERSION, Finding
+from tracestore.replay.audit.incidents import worst_first
+from tracestore.replay.audit.run import audit
+from tracestore.replay.codec import Json, dumps, loads
+from tracestore.replay.facts import CommitFact, Fact
+from tracestore.replay.links import Links
+from tracestore.replay.narration import headline, summary
+from tracestore.web.commands import Commands
+from tracestore.web.episodes import incident_of, root_of
+from tracestore.web.pages import cut, render
+from tracestore.web.sections import Section, Sections
+
+MAX_PAGE_BYTES = 4_500_000
+_GAP_CODES = ("state_gap", "dangling_reference")
+
+
+@dataclass(frozen=True)
+class _Room:
+    """How much a page holds."""
+
+    incidents: int
+    rows: int
+    records: int
+    field_length: int
+
+
+_ROOMS = (_Room(5, 100, 400, 4000), _Room(2, 30, 160, 1000), _Room(1, 5, 30, 200))
+"""Tried in turn until the page fits. Only records full of long text need the later ones."""
+
+
+@dataclass(frozen=True)
+class _RawRecord:
+    fact: Fact
+    seq: int
+    kind: str
+    summary: str
+    text: str
+    is_cut: bool
+
+
+def write_report(
+    log: Log, agent: str, out: str | os.PathLike[str], *, around: str | None = None
+) -> Path:
+    """Write the report to `out`, whole or not at all."""
+    with _output(out, log) as file:
+        file.write(report_page(log, agent, around=around))
+    return Path(out)
+
+
+def report_page(log: Log, agent: str, *, around: str | None = None, live: bool = False) -> bytes:
+    """The report as HTML. A `live` one links to the server's other pages."""
+    report = _Report(log, agent, around)
+    for room in _ROOMS:
+        page = render("report.html", live=live, **report.contents(room))
+        if len(page) <= MAX_PAGE_BYTES:
+            break
+    return page
+
+
+class _Report:
+    def __init__(self, log: Log, agent: str, around: str | None) -> None:
+        self._log, self._head = log, log.head()
+        log.require_agent(agent, self._head.seq)
+        self._history = load_history(log, agent, self._head.seq)
+        self._around = None if around is None else require_fact(self._history, around)
+        self._links, self._audit = Links(self._history), audit(self._history)
+        self._incidents = worst_first(self._audit.findings)
+        self._sections = Sections(self._links, self._audit.findings)
+
+    def contents(self, room: _Room) -> dict[str, Any]:
+        history, findings, ordered = self._history, self._audit.findings, self._sections.ordered
+        sections = self._told(room.incidents)
+        told = {section.focus.id for section in sections if section.headline}
+        others = [incident for incident in self._incidents if incident[0].incident not in told]
+        gaps = [finding for finding in findings if finding.code in _GAP_CODES]
+        stray = [one for one in findings if not one.incident and one.code not in _GAP_CODES]
+        stray.sort(key=lambda finding: finding.severity == "info")
+        held = self._held(sections, room)
+        return {
+            "history": history,
+            "span": (ordered[0].at, ordered[-1].at),
+            "store": self._log.name,
+            "head": self._head,
+            "rules_version": RULES_VERSION,
+            "commands": Commands(self._log.name, history.agent, self._head),
+            "around": self._around,
+            "sections": sections,
+            "incident_count": len(self._incidents),
+            "others": [(one[0], headline(self._links, one)) for one in others[: room.rows]],
+            "others_count": len(others),
+            "gaps": gaps,
+            "stray": stray,
+            "stray_counts": Counter((one.severity, one.code) for one in stray),
+            "unchecked": self._audit.unchecked,
+            "flagged": self._sections.flagged,
+            "records": {fact.id: self._raw(fact, room.field_length) for fact in held},
+            "rows": room.rows,
+        }
+
+    def _told(self, most: int) -> list[Section]:
+        """The incidents that the page tells in full, or else the stretch most worth a look."""
+        incidents = self._incidents[:most]
+        if self._around is not None:
+            found = incident_of(self._links, self._incidents, self._around)
+            incidents = [found] if found else []
+        if incidents:
+            return [self._sections.on(root_of(self._links, one), one) for one in incidents]
+        focus = self._around or self._latest_of_note()
+        findings: list[Finding] = [f for f in self._audit.findings if f.record_id == focus.id]
+        return [self._sections.on(focus, findings)]
+
+    def _latest_of_note(self) -> Fact:
+        """The last record with a warning, or else the last commit, or else the last record."""
+        ordered, flagged = self._sections.ordered, self._sections.flagged
+        warned = (fact for fact in reversed(ordered) if fact.id in flagged)
+        commits = (fact for fact in reversed(ordered) if isinstance(fact, CommitFact))
+        return next(chain(warned, commits), ordered[-1])
+
+    def _held(self, sections: list[Section], room: _Room) -> list[Fact]:
+        """The records that the page holds: all, if they fit, and else those that it draws."""
+        if len(self._sections.ordered) <= room.records:
+            return self._sections.ordered
+        drawn = (
+            fact
+            for section in sections
+            for fact in sorted(
+                section.episode.facts, key=lambda f: f.id not in section.episode.core
+            )
+        )
+        return sorted(list(dict.fromkeys(drawn))[: room.records], key=lambda fact: fact.position)
+
+    def _raw(self, fact: Fact, field_length: int) -> _RawRecord:
+        """Each field is cut by itself, so that a huge output does not hide the claims after it."""
+        entry = self._log.find(self._history.agent, fact.id)
+        assert entry is not None
+        body = loads(entry.body)
+        texts = {name: _json(value, field_length) for name, value in body.items()}
+        fields = (f'  "{name}": {cut(text, field_length)}' for name, text in texts.items())
+        return _RawRecord(
+            fact,
+            entry.seq,
+            body["kind"],
+            cut(summary(self._history, fact), 300),
+            "{\n" + ",\n".join(fields) + "\n}",
+            any(len(text) > field_length for text in texts.values()),
+        )
+
+
+def _json(value: Json, length: int) -> str:
+    """Indented, unless it is short enough for a line or would then be cut."""
+    compact = dumps(value)
+    if not 70 < len(compact) <= length:
+        return compact
+    indented = dumps(value, indent=2).replace("\n", "\n  ")
+    return indented if len(indented) <= length else compact
