@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Literal, TypeAlias
 
 from tracestore.replay.drift import Drift, changes, describe, drift, with_mandate
+from tracestore.replay.errors import TracestoreError, nearest
 from tracestore.replay.facts import (
     ClaimFact,
     CommitFact,
@@ -152,7 +153,7 @@ def lateness(history: History, response: ResponseFact) -> dict[LateReason, str]:
         reasons["decision_ended"] = f"decision {_ending(request.decision)}"
     if request.deadline is not None and response.at > request.deadline:
         reasons["past_deadline"] = (
-            f"its deadline was {duration(response.at - request.deadline)} ago"
+            f"it was {duration(response.at - request.deadline)} past its deadline"
         )
     pointers = with_mandate(request.depends_on)
     found = drift(history, pointers, request.bound, response, request.mandate_version)
@@ -165,3 +166,19 @@ def admit(history: History, response: ResponseFact) -> Admission:
     """Every claim's disposition when `response` arrived, and why it was late, if it was."""
     claims = [admit_claim(history, claim, response) for claim in response.claims]
     return Admission(response.id, response.request_id, list(lateness(history, response)), claims)
+
+
+def admissions(history: History, response_id: str | None) -> list[Admission]:
+    """`admit` for the response with this id, or for each one in order."""
+    if response := history.find(response_id, ResponseFact):
+        return [admit(history, response)]
+    responses = [fact for fact in history.facts.values() if isinstance(fact, ResponseFact)]
+    if response_id is None:
+        return [admit(history, response) for response in responses]
+    if replies := history.deliveries.get(response_id):
+        hint = f"That is a request, answered by {listed(reply.id for reply in replies)}."
+    elif responses:
+        hint = f"Nearest: {listed(nearest(response_id, (fact.id for fact in responses)))}."
+    else:
+        hint = "It has no responses."
+    raise TracestoreError(f"Agent {history.agent} has no response {response_id}. {hint}")

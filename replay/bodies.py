@@ -1,9 +1,12 @@
 """From data to records, and from records to the bodies that the log stores."""
 
 from collections.abc import Mapping
+from decimal import Decimal
 from difflib import get_close_matches
 from typing import Any, get_args
 
+import msgspec
+from msgspec import Struct
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
@@ -72,6 +75,33 @@ def read_body(body: str | bytes) -> Record:
     return parse_record(loads(body), DECODED)
 
 
+class StateBody(Struct):
+    """What rebuilding a version needs of a stored state record."""
+
+    version: int
+    base_version: int | None = None
+    snapshot: dict[str, Any] | None = None
+    patch: list[dict[str, Any]] | None = None
+    format: int = FORMAT
+
+
+_decode_state = msgspec.json.Decoder(StateBody, float_hook=Decimal).decode
+
+
+def read_state_body(body: bytes) -> StateBody:
+    """`read_body` for a state record, and quicker: it was validated when it was stored."""
+    try:
+        state = _decode_state(body)
+        if state.format <= FORMAT:
+            return state
+    except ValueError:
+        pass
+    record = read_body(body)
+    if record.kind != "state":
+        raise InvalidRecord(f"record {record.id} is filed as a state. Run `tracestore verify`.")
+    return StateBody(record.version, record.base_version, record.snapshot, record.patch)
+
+
 def body_of(record: Record) -> bytes:
     """The normalised record as UTF-8 JSON. Raises InvalidRecord past the size or depth limit."""
     try:
@@ -134,14 +164,14 @@ def _fields_at(model: type[BaseModel], steps: list[str | int]) -> list[str]:
     for step in steps:
         field = model.model_fields.get(str(step))
         if field is not None:
-            model = _model_in(field.annotation) or model
+            model = model_in(field.annotation) or model
     return list(model.model_fields)
 
 
-def _model_in(annotation: Any) -> type[BaseModel] | None:
+def model_in(annotation: Any) -> type[BaseModel] | None:
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         return annotation
-    return next(filter(None, map(_model_in, get_args(annotation))), None)
+    return next(filter(None, map(model_in, get_args(annotation))), None)
 
 
 def _described(value: Any) -> str:

@@ -12,7 +12,7 @@ from tracestore.replay.history import History
 from tracestore.replay.mandate import mandate_version
 from tracestore.replay.pointers import MISSING, tokens, value_at, without
 from tracestore.replay.values import Change, diff, equal
-from tracestore.replay.wording import shown
+from tracestore.replay.wording import shown, went
 
 MAX_CHANGES = 10
 _MAX_VALUE_LENGTH = 500
@@ -108,7 +108,7 @@ def describe(history: History, found: Drift) -> str:
         fault = history.states.fault(found.bound) or history.states.fault(found.current)
         return f"versions {found.bound} and {found.current} cannot be compared: {fault}"
     clauses = [
-        f"{change.path} went from {shown(change.before)} to {shown(change.after)}"
+        went(change.path, change.before, change.after)
         for change in islice(_differences(history, found), 4)
     ]
     if clauses:

@@ -1,4 +1,4 @@
-"""What a commit's `uses` entries come to: the responses they resolve to and the claims they cite."""
+"""What a commit's `uses` entries come to: the responses and the claims that they cite."""
 
 from bisect import bisect_left
 from operator import attrgetter

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from itertools import islice
 from typing import Final, TypeAlias
 
 import msgspec
@@ -111,3 +112,12 @@ def without(document: Json, steps: Tokens) -> Json:
     else:
         copy[steps[0]] = rest
     return copy
+
+
+def all_pointers(document: Json, most: int = 10_000) -> Iterator[str]:
+    """The pointers to the members of `document` and of the objects in it, shallowest first."""
+    queue = [("", document)]
+    for pointer, value in queue:
+        for name in islice(value, most - len(queue)) if type(value) is dict else ():
+            queue.append((child(pointer, name), value[name]))
+            yield queue[-1][0]

@@ -6,6 +6,7 @@ from typing import Any
 
 from tracestore.replay.amounts import EXACT, amount
 from tracestore.replay.codec import exact
+from tracestore.replay.errors import TracestoreError
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
@@ -38,6 +39,14 @@ def parse_time(value: Any, timezone: tzinfo | None = None) -> datetime:
         return moment.astimezone(UTC)
     except OverflowError:
         raise ValueError(f'is outside the years 1 to 9999 ("{value}")') from None
+
+
+def optional_time(name: str, value: Any, timezone: tzinfo | None = None) -> datetime | None:
+    """`parse_time` for an argument or option called `name`, which may be None."""
+    try:
+        return None if value is None else parse_time(value, timezone)
+    except ValueError as error:
+        raise TracestoreError(f"{name} {error}.") from None
 
 
 def _from_text(text: str) -> datetime:

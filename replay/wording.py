@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import timedelta
+from decimal import Decimal
 
 from tracestore.replay.codec import Json, dumps
 from tracestore.replay.pointers import MISSING
@@ -35,3 +36,13 @@ def duration(span: timedelta) -> str:
         if abs(seconds) < up_to:
             return f"{seconds / size:.3g} {unit}"
     return f"{seconds / 86400:,.1f} days"
+
+
+def went(path: str, before: Json, after: Json) -> str:
+    """As in "/portfolio/X went from 10 to 16"."""
+    return f"{path or 'the state'} went from {shown(before)} to {shown(after)}"
+
+
+def signed(added: Json) -> str:
+    """An amount with its sign, as in "+5"."""
+    return f"{Decimal(added):+f}"

@@ -1,1 +1,116 @@
-"""The flight recorder for AI agents that act while the world changes under them."""
+"""The flight recorder for AI agents that act while the world changes under them.
+
+The public names are those in `__all__`; submodules are private. Each is imported when first used.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tracestore.agents import AgentSummary
+    from tracestore.audits import AuditReport, Incident
+    from tracestore.fixtures.run import run_fixture
+    from tracestore.importers.ingest import Ingested
+    from tracestore.log.log import Appended
+    from tracestore.log.rows import Head
+    from tracestore.log.verify import Verification
+    from tracestore.recorder.recorder import Recorder
+    from tracestore.replay.admission import Admission, ClaimAdmission
+    from tracestore.replay.audit.findings import Finding, Unchecked
+    from tracestore.replay.errors import TracestoreError
+    from tracestore.replay.investigation.dossier import Dossier
+    from tracestore.replay.investigation.timeline import Event
+    from tracestore.replay.investigation.why import ValueChange
+    from tracestore.replay.pointers import MISSING
+    from tracestore.replay.records import (
+        Action,
+        Check,
+        Claim,
+        Decision,
+        LedgerEntry,
+        Outcome,
+        Record,
+        Request,
+        Response,
+        Run,
+        State,
+        Use,
+        Validation,
+    )
+    from tracestore.replay.values import Change
+    from tracestore.states import Snapshot
+    from tracestore.store import Store
+
+__all__ = [
+    "MISSING",
+    "Action",
+    "Admission",
+    "AgentSummary",
+    "Appended",
+    "AuditReport",
+    "Change",
+    "Check",
+    "Claim",
+    "ClaimAdmission",
+    "Decision",
+    "Dossier",
+    "Event",
+    "Finding",
+    "Head",
+    "Incident",
+    "Ingested",
+    "LedgerEntry",
+    "Outcome",
+    "Record",
+    "Recorder",
+    "Request",
+    "Response",
+    "Run",
+    "Snapshot",
+    "State",
+    "Store",
+    "TracestoreError",
+    "Unchecked",
+    "Use",
+    "Validation",
+    "ValueChange",
+    "Verification",
+    "run_fixture",
+]
+
+_MODULES = {
+    "agents": "AgentSummary",
+    "audits": "AuditReport Incident",
+    "fixtures.run": "run_fixture",
+    "importers.ingest": "Ingested",
+    "log.log": "Appended",
+    "log.rows": "Head",
+    "log.verify": "Verification",
+    "recorder.recorder": "Recorder",
+    "replay.admission": "Admission ClaimAdmission",
+    "replay.audit.findings": "Finding Unchecked",
+    "replay.errors": "TracestoreError",
+    "replay.investigation.dossier": "Dossier",
+    "replay.investigation.timeline": "Event",
+    "replay.investigation.why": "ValueChange",
+    "replay.pointers": "MISSING",
+    "replay.records": (
+        "Action Check Claim Decision LedgerEntry Outcome Record "
+        "Request Response Run State Use Validation"
+    ),
+    "replay.values": "Change",
+    "states": "Snapshot",
+    "store": "Store",
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _MODULES.items():
+        if name in names.split():
+            value = globals()[name] = getattr(import_module(f"tracestore.{module}"), name)
+            return value
+    raise AttributeError(f"module 'tracestore' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

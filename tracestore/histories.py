@@ -17,20 +17,6 @@ def position(log: Log, known_at: int | None) -> int:
     return head if known_at is None else min(known_at, head)
 
 
-def require_agent(log: Log, agent: str, upto: int | None = None) -> None:
-    """Raises, naming the nearest agents, unless `agent` has a record at or before `upto`."""
-    if log.has_agent(agent, upto):
-        return
-    if upto is not None and log.has_agent(agent):
-        first = next(log.scan(agent)).seq
-        raise TracestoreError(
-            f"Agent {agent} has no record up to position {upto}. Its first is at {first}."
-        )
-    names = log.agents(upto)
-    hint = f"Nearest: {listed(nearest(agent, names))}." if names else "It holds no records."
-    raise TracestoreError(f"There is no agent {agent} in {log.name}. {hint}")
-
-
 def load_history(log: Log, agent: str, upto: int) -> History:
     """The facts of `agent` up to position `upto`. Bodies stay in the log until asked for."""
 
@@ -52,8 +38,10 @@ def require_fact(history: History, id: str) -> Fact:
     if id in history.decisions:
         decision = history.decisions[id]
         facts = reversed(history.facts.values())
-        return decision.commits[-1] if decision.commits else next(
-            fact for fact in facts if getattr(fact, "decision", None) is decision
+        return (
+            decision.commits[-1]
+            if decision.commits
+            else next(fact for fact in facts if getattr(fact, "decision", None) is decision)
         )
     hint = listed(nearest(id, history.facts))
     raise TracestoreError(f"Agent {history.agent} has no record or decision {id}. Nearest: {hint}.")

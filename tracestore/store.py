@@ -1,31 +1,63 @@
-"""The public `Store`: one log, and everything that can be asked of it."""
+"""The public `Store`: one log, and everything that can be asked of it.
+
+Each method imports its own machinery, so that a quick question loads none of the rest.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from concurrent.futures import Executor
 from datetime import datetime, tzinfo
-from functools import cached_property
 from os import PathLike
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, BinaryIO, Self, TypeAlias
 
+from tracestore.histories import load_history, position, require_fact
 from tracestore.log.log import Appended, Head, Log
 from tracestore.log.rows import row_of
 from tracestore.replay.bodies import parse_record, read_body
-from tracestore.replay.errors import InvalidRecord
+from tracestore.replay.errors import InvalidRecord, TracestoreError
+from tracestore.replay.links import Links
 from tracestore.replay.records import Record
+from tracestore.replay.times import optional_time
+from tracestore.replay.values import Change, diff
+from tracestore.states import Snapshot, StateReader
 
 if TYPE_CHECKING:
+    from concurrent.futures import Executor
+    from pathlib import Path
+
     from duckdb import DuckDBPyConnection
 
+    from tracestore.agents import AgentSummary
+    from tracestore.audits import AuditReport
+    from tracestore.fleet import Progress
+    from tracestore.importers.ingest import Ingested
     from tracestore.log.verify import Verification
+    from tracestore.replay.admission import Admission
+    from tracestore.replay.investigation.dossier import Dossier
+    from tracestore.replay.investigation.timeline import Event
+    from tracestore.replay.investigation.why import ValueChange
+
+_Path: TypeAlias = str | PathLike[str]
+_File: TypeAlias = _Path | BinaryIO
+_Time: TypeAlias = datetime | str | None
 
 
 class Store:
-    """An immutable log of records, in a SQLite file or at a `postgresql://` URL."""
+    """An immutable log of records, in a SQLite file or at a `postgresql://` URL.
 
-    def __init__(self, path_or_url: str | PathLike[str], *, create: bool = True) -> None:
+    `known_at` hides every record past that log position. Work that splits by agent runs on
+    `executor`, if one is given, and calls `progress(done, total)` as it goes.
+    """
+
+    def __init__(self, path_or_url: _Path, *, create: bool = True) -> None:
         self._log = Log(path_or_url, create=create)
+        self._states = StateReader(self._log)
+
+    def __repr__(self) -> str:
+        return f"Store({self._log.name!r})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Store, self._log.__reduce__()[1]
 
     def __enter__(self) -> Self:
         return self
@@ -35,23 +67,226 @@ class Store:
 
     def close(self) -> None:
         """Let go of the connections. A later call opens them again."""
+        self._states.close()
         self._log.close()
 
-    def append(self, records: Iterable[Record | Mapping[str, Any]]) -> Appended:
-        """Append records, all of them or none. One that is already there adds nothing."""
-        batch = [records] if isinstance(records, Mapping | Record) else records
+    # The log
+
+    def append(
+        self, records: Iterable[Record | Mapping[str, Any]] | Record | Mapping[str, Any]
+    ) -> Appended:
+        """Append records durably, all of them or none. One that is already there adds nothing."""
         rows = []
-        for number, data in enumerate(batch, 1):
+        for data in [records] if isinstance(records, Mapping | Record) else records:
             try:
                 rows.append(row_of(parse_record(data)))
             except InvalidRecord as error:
-                raise InvalidRecord(f"record {number}: {error}") from None
+                raise InvalidRecord(f"record {len(rows) + 1}: {error}") from None
         return self._log.append(rows)
+
+    def ingest(
+        self,
+        files: _File | Iterable[_File],
+        *,
+        format: str = "native",
+        agent: str | None = None,
+        timezone: tzinfo | None = None,
+        keep_unknown: bool = False,
+        messages: str | None = None,
+        skip_bad: _Path | None = None,
+        dry_run: bool = False,
+    ) -> Ingested:
+        """Check all of the files, and then append their records."""
+        from tracestore.importers.ingest import ingest
+
+        return ingest(
+            self._log,
+            files,
+            format=format,
+            agent=agent,
+            timezone=timezone,
+            keep_unknown=keep_unknown,
+            messages=messages,
+            skip_bad=skip_bad,
+            dry_run=dry_run,
+        )
 
     def records(self, agent: str | None = None, *, known_at: int | None = None) -> Iterator[Record]:
         """The records, in log order."""
-        return (read_body(entry.body) for entry in self._log.scan(agent, upto=known_at))
+        entries = self._log.scan(agent, upto=position(self._log, known_at))
+        return (read_body(entry.body) for entry in entries)
 
     def head(self) -> Head:
         """The last position and its hash."""
         return self._log.head()
+
+    def verify(
+        self,
+        head: Head | str | None = None,
+        *,
+        deep: bool = False,
+        progress: Progress | None = None,
+    ) -> Verification:
+        """Check the hash chain, and that it reaches `head`. `deep` adds indexes and the cache."""
+        from tracestore.log.verify import verify
+
+        result = verify(self._log, head, deep=deep, progress=progress)
+        if not deep or not result.ok:
+            return result
+        from tracestore.analytics.check import check_cache
+
+        return result.with_problems([*self._states.problems(), *check_cache(self._log)])
+
+    def export_sealed(self, out: _File) -> Head:
+        """Write the log with its positions, times and hashes, for `Store.restore`."""
+        from tracestore.log.sealed import export_sealed
+
+        return export_sealed(self._log, out)
+
+    @staticmethod
+    def restore(sealed: _File, path_or_url: _Path) -> Head:
+        """Verify a sealed export, and rebuild it in an empty store."""
+        from tracestore.log.sealed import restore
+
+        return restore(sealed, path_or_url)
+
+    # Replay
+
+    def state(
+        self,
+        agent: str,
+        version: int | None = None,
+        *,
+        at: _Time = None,
+        known_at: int | None = None,
+    ) -> Snapshot:
+        """The state at a version, at a time, or else the latest."""
+        if version is not None and at is not None:
+            raise TracestoreError("Give a version or a time, not both.")
+        return self._states.state(agent, version, at=optional_time("`at`", at), upto=known_at)
+
+    def diff(self, agent: str, from_version: int, to_version: int) -> list[Change]:
+        """The values that differ between two versions."""
+        before, after = self.state(agent, from_version), self.state(agent, to_version)
+        return list(diff(before.state, after.state))
+
+    def admit(
+        self, agent: str, response_id: str | None = None, *, known_at: int | None = None
+    ) -> list[Admission]:
+        """Each claim's disposition when its response arrived: for one response, or for all."""
+        from tracestore.replay.admission import admissions
+
+        return admissions(self._links(agent, known_at).history, response_id)
+
+    def audit(
+        self,
+        agent: str | None = None,
+        *,
+        known_at: int | None = None,
+        since: _Time = None,
+        until: _Time = None,
+        severity: str = "info",
+        codes: Iterable[str] = (),
+        executor: Executor | None = None,
+        progress: Progress | None = None,
+    ) -> AuditReport:
+        """The findings of at least `severity`, and what could not be checked."""
+        from tracestore.audits import Selection, audit_log
+
+        window = optional_time("`since`", since), optional_time("`until`", until)
+        selection = Selection(*window, severity, [codes] if isinstance(codes, str) else list(codes))
+        return selection.of(audit_log(self._log, agent, known_at, executor, progress))
+
+    def extract_fixtures(
+        self,
+        out: _Path,
+        *,
+        agent: str | None = None,
+        redact: Iterable[str] = (),
+        executor: Executor | None = None,
+        progress: Progress | None = None,
+    ) -> list[Any]:
+        """Write one fixture for each shape of incident into the folder `out`."""
+        from tracestore.fixtures.extract import extract_fixtures
+
+        return extract_fixtures(
+            self._log, out, agent=agent, redact=redact, executor=executor, progress=progress
+        )
+
+    # Investigation
+
+    def agents(
+        self, *, executor: Executor | None = None, progress: Progress | None = None
+    ) -> list[AgentSummary]:
+        """Each agent's time span, records and error findings, the worst first."""
+        from tracestore.agents import summaries
+
+        return summaries(self._log, executor, progress)
+
+    def timeline(
+        self, agent: str, *, since: _Time = None, until: _Time = None, around: str | None = None
+    ) -> Iterator[Event]:
+        """What happened, in order. `around` is the id of a record or a decision."""
+        from tracestore.replay.investigation.timeline import timeline
+
+        window = optional_time("`since`", since), optional_time("`until`", until)
+        links = self._links(agent)
+        centre = None if around is None else require_fact(links.history, around)
+        return timeline(links, *window, centre)
+
+    def show(self, agent: str, id: str) -> Dossier:
+        """A record or a decision, with everything that is linked to it."""
+        from tracestore.replay.investigation.dossier import dossier
+
+        links = self._links(agent)
+        fact = require_fact(links.history, id)
+        entry = self._log.find(agent, fact.id)
+        assert entry is not None
+        return dossier(links, fact, entry.seq)
+
+    def why(self, agent: str, pointer: str) -> list[ValueChange]:
+        """Each change of the value at `pointer`, oldest first, traced back to its evidence."""
+        from tracestore.replay.investigation.why import why
+
+        return why(self._links(agent), pointer)
+
+    def report(self, agent: str, out: _Path, *, around: str | None = None) -> Path:
+        """Write one self-contained HTML page on the agent's worst incident, or on `around`."""
+        from tracestore.web.report import write_report
+
+        return write_report(self._log, agent, out, around=around)
+
+    # SQL
+
+    def query(
+        self, sql: str, *, executor: Executor | None = None, progress: Progress | None = None
+    ) -> list[dict[str, Any]]:
+        """The rows of a DuckDB query over the views, which see the latest append."""
+        from tracestore.analytics.query import query
+
+        return query(self._log, sql, executor=executor, progress=progress)
+
+    def duckdb(self, *, executor: Executor | None = None) -> DuckDBPyConnection:
+        """A DuckDB connection that holds every view, as of now."""
+        from tracestore.analytics.query import connect
+
+        return connect(self._log, executor=executor)
+
+    def stats(self, *, executor: Executor | None = None) -> Any:
+        """Latency and failure shares for each tool, and incident rates for each build and model."""
+        from tracestore.analytics.stats import stats
+
+        return stats(self._log, executor=executor)
+
+    def export_parquet(
+        self, out: _Path, *, agent: str | None = None, executor: Executor | None = None
+    ) -> Any:
+        """Write every view as partitioned Parquet files under the folder `out`."""
+        from tracestore.analytics.export import export_parquet
+
+        return export_parquet(self._log, out, agent=agent, executor=executor)
+
+    def _links(self, agent: str, known_at: int | None = None) -> Links:
+        upto = position(self._log, known_at)
+        self._log.require_agent(agent, upto)
+        return Links(load_history(self._log, agent, upto))

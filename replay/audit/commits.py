@@ -105,11 +105,11 @@ def _non_answer(case: Case, item: Evidence) -> str:
         return f"{use.response_id}, which {'had not arrived' if arrives else 'is not in the log'}"
     request_id = response.request_id if response else use.request_id
     request = case.history.find(request_id, RequestFact)
-    question = f"{request_id} to {request.tool}" if request else request_id
+    question = f"from {request.tool} to {request_id}" if request else f"to {request_id}"
     if response is None:
-        return f"an answer to {question}, but none had come"
+        return f"an answer {question}, but none had come"
     if not response.is_answer:
-        return f"an answer to {question}, but the status of {response.id} is {response.status}"
+        return f"an answer {question}, but the status of {response.id} is {response.status}"
     return f"claim {use.claim_id} of {response.id}, which makes no such claim"
 
 
@@ -122,16 +122,18 @@ def action_not_rebound(case: Case) -> Iterator[str]:
 
 
 def limit_breached(case: Case) -> Iterator[str]:
+    for breach in breaches(case):
+        yield f"{case.commit.id} would take {breach} (version {case.commit.current})."
+
+
+def breaches(case: Case) -> Iterator[str]:
+    """As in "/portfolio/X from 16 to 21, above its limit of 18"."""
     for pointer, value, effect, limit in case.pressed:
         held = ZERO if value is MISSING else amount(value)
-        if held is None:
-            continue
-        total = EXACT.add(held, effect)
-        if how := limit.above(total) if effect > 0 else limit.below(total):
-            yield (
-                f"{case.commit.id} would take {pointer} from {held:f} to {total:f}, {how} "
-                f"(version {case.commit.current})."
-            )
+        if held is not None:
+            total = EXACT.add(held, effect)
+            if how := limit.above(total) if effect > 0 else limit.below(total):
+                yield f"{pointer} from {held:f} to {total:f}, {how}"
 
 
 def deadline_missed(case: Case) -> Iterator[str]:

@@ -80,7 +80,7 @@ _REASONS = {
     ),
     "broken_state": (
         "version",
-        "Cannot rebuild {count} of the state ({names}), so limits and fills were not checked there.",
+        "Cannot rebuild {count} of the state ({names}), so its limits and fills went unchecked.",
     ),
     "unknown_effects": (
         "version",

@@ -25,6 +25,15 @@ class Case:
 
 
 def unreconciled_change(case: Case) -> Iterator[str]:
+    for pointer, old, new, expected in mismatches(case):
+        yield (
+            f"{pointer} went from {old:f} to {new:f} (version {case.previous} to "
+            f"{case.fact.version}), but {_explained(case, pointer, expected)}."
+        )
+
+
+def mismatches(case: Case) -> Iterator[tuple[str, Decimal, Decimal, Decimal]]:
+    """(pointer, before, after, booked) wherever the ledger's change is not what was booked."""
     ledger = case.fact.settings.ledger
     if not ledger or case.before is None or case.after is None:
         return
@@ -45,10 +54,7 @@ def unreconciled_change(case: Case) -> Iterator[str]:
                 continue
             expected = booked.get(pointer, ZERO)
             if EXACT.subtract(EXACT.subtract(new, old), expected).copy_abs() > tolerance:
-                yield (
-                    f"{pointer} went from {old:f} to {new:f} (version {case.previous} to "
-                    f"{case.fact.version}), but {_explained(case, pointer, expected)}."
-                )
+                yield pointer, old, new, expected
 
 
 def _explained(case: Case, pointer: str, expected: Decimal) -> str:
@@ -62,6 +68,14 @@ def _explained(case: Case, pointer: str, expected: Decimal) -> str:
 
 
 def state_over_limit(case: Case) -> Iterator[str]:
+    for pointer, value, how in new_breaches(case):
+        old = amount(value_at(case.before, pointer))
+        was = "" if old is None else f"; it was {old:f} at version {case.previous}"
+        yield f"{pointer} is {value:f} at version {case.fact.version}, {how}{was}."
+
+
+def new_breaches(case: Case) -> Iterator[tuple[str, Decimal, str]]:
+    """(pointer, amount, how) for each amount that is outside a limit, and was not before."""
     if case.after is None:
         return
     states = case.links.history.states
@@ -71,11 +85,9 @@ def state_over_limit(case: Case) -> Iterator[str]:
     since: Json = case.before if old_limits and equal(old_limits.stated, limits.stated) else MISSING
     for pointer, value, how in limits.breaches(case.after, since):
         old = amount(value_at(case.before, pointer))
-        if old_limits and old is not None:
-            if any(limit.broken_by(old) for limit in old_limits.at(pointer, case.before)):
-                continue
-            how += f"; it was {old:f} at version {case.previous}"
-        yield f"{pointer} is {value:f} at version {case.fact.version}, {how}."
+        held_to = old_limits.at(pointer, case.before) if old_limits else ()
+        if old is None or not any(limit.broken_by(old) for limit in held_to):
+            yield pointer, value, how
 
 
 def state_gap(case: Case) -> Iterator[str]:

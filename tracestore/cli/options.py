@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 if TYPE_CHECKING:
+    from concurrent.futures import Executor
     from datetime import datetime, tzinfo
 
     from tracestore.store import Store
@@ -33,7 +34,35 @@ def open_store(*, create: bool = False) -> Store:
     """The store that `--db` names, closed when the command ends."""
     from tracestore.store import Store
 
-    return click.get_current_context().with_resource(Store(store_target(), create=create))
+    context = click.get_current_context()
+    if "store" not in context.meta:
+        context.meta["store"] = context.with_resource(Store(store_target(), create=create))
+    store: Store = context.meta["store"]
+    return store
+
+
+def workers_options(command: _Command) -> _Command:
+    """`--jobs` and `--scheduler`, which `open_executor` reads."""
+    jobs = click.option(
+        "--jobs",
+        type=click.IntRange(1, 512),
+        metavar="N",
+        help="Split the agents over N processes. Default: every core, for a large store.",
+    )
+    scheduler = click.option(
+        "--scheduler", metavar="ADDRESS", help="Split the agents over this Dask cluster instead."
+    )
+    return jobs(scheduler(command))
+
+
+def open_executor(jobs: int | None, scheduler: str | None) -> Executor | None:
+    """Where work that splits by agent runs, until the command ends. None is this process."""
+    from tracestore.cli.executors import dask_executor, process_pool
+
+    if scheduler is not None:
+        return click.get_current_context().with_resource(dask_executor(scheduler))
+    pool = process_pool(jobs, open_store().head().seq)
+    return click.get_current_context().with_resource(pool)
 
 
 def _zone(ctx: click.Context, param: click.Parameter, name: str | None) -> tzinfo | None:
@@ -70,10 +99,6 @@ def window_options(command: _Command) -> _Command:
 
 def moment(option: str, text: str | None, timezone: tzinfo | None) -> datetime | None:
     """The time that `option` was given as, if it was given."""
-    from tracestore.replay.errors import TracestoreError
-    from tracestore.replay.times import parse_time
+    from tracestore.replay.times import optional_time
 
-    try:
-        return None if text is None else parse_time(text, timezone)
-    except ValueError as error:
-        raise TracestoreError(f"{option} {error}.") from None
+    return optional_time(option, text, timezone)

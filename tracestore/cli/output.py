@@ -1,21 +1,20 @@
 """Printing. Users' text reaches a terminal only through here, with control characters escaped."""
 
+import os
 import re
 import shutil
 import sys
+import textwrap
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from datetime import datetime
 from typing import Any
 
 import click
 
-_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+from tracestore.replay.plain_text import safe
+
 _UNSAFE_IN_JSON = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
-
-
-def safe(text: str) -> str:
-    """`text` on one line, with whatever a terminal would act on spelt out."""
-    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def width() -> int:
@@ -23,17 +22,18 @@ def width() -> int:
     return shutil.get_terminal_size().columns
 
 
+def clock(moment: datetime) -> str:
+    """A UTC time to the second, in a form that `--since` and `--at` take back."""
+    return moment.isoformat(timespec="seconds").replace("+00:00", "Z")
+
+
 def say(text: str = "", *, indent: int = 0, hang: int = 0, style: str = "") -> None:
     """A paragraph on stdout, wrapped between words. `style` is "bold", "dim" or a colour."""
-    import os
-    import textwrap
-
     lines = textwrap.fill(
         safe(text),
         max(width(), 40),
         initial_indent=" " * indent,
         subsequent_indent=" " * (indent + hang),
-        break_long_words=False,
         break_on_hyphens=False,
     )
     if style and not os.environ.get("NO_COLOR"):
@@ -52,11 +52,11 @@ def note(text: str) -> None:
     click.echo("\n".join(map(safe, text.split("\n"))), err=True)
 
 
-def print_json(value: Any) -> None:
+def print_json(value: Any, *, indented: bool = False) -> None:
     """One JSON document on stdout: exact numbers, records, dataclasses and times."""
     from tracestore.replay.codec import dumps
 
-    text = dumps(value, indent=2 if sys.stdout.isatty() else None)
+    text = dumps(value, indent=2 if indented or sys.stdout.isatty() else None)
     click.echo(_UNSAFE_IN_JSON.sub(lambda match: f"\\u{ord(match[0]):04x}", text).encode())
 
 

@@ -1,0 +1,179 @@
+"""Records and incidents in words, for those who would rather not read JSON."""
+
+from collections.abc import Callable, Iterable, Sequence
+from itertools import islice
+from typing import Any
+
+from tracestore.replay.audit import commits, states
+from tracestore.replay.audit.findings import Finding
+from tracestore.replay.audit.run import findings_on
+from tracestore.replay.codec import Json
+from tracestore.replay.facts import CommitFact, Fact, RequestFact, StateFact
+from tracestore.replay.history import History
+from tracestore.replay.links import Links
+from tracestore.replay.records import Decision, Outcome, Request, Response, Run, State, Validation
+from tracestore.replay.values import diff
+from tracestore.replay.wording import counted, duration, listed, shown, signed, went
+
+_CAUSES = (
+    commits.obsolete_claim_used,
+    commits.duplicate_counted,
+    commits.unanswered_treated_as_resolved,
+    commits.action_not_rebound,
+    commits.deadline_missed,
+)
+"""What can lead a commit to break a limit, the most telling first."""
+_VERSIONS_BACK = 32
+
+
+def summary(history: History, fact: Fact) -> str:
+    """One line on what a record says."""
+    record = history.record(fact.id)
+    text = _SUMMARIES[record.kind](record, history)
+    if record.lost_before:
+        return f"{text} (after {counted(record.lost_before, 'lost record')})"
+    return text
+
+
+def effects_text(effects: Iterable[tuple[str, Json]]) -> str:
+    return listed((f"{pointer} {signed(added)}" for pointer, added in effects), 3)
+
+
+def _request(record: Request, history: History) -> str:
+    fact = history.find(record.id, RequestFact)
+    about = "" if fact is None or fact.bound is None else f" about version {fact.bound}"
+    question = "" if record.input is None else f": {shown(record.input)}"
+    return f"asked {record.tool}{about}{question}"
+
+
+def _response(record: Response, history: History) -> str:
+    request = history.find(record.request_id, RequestFact)
+    verb = {
+        "complete": "answered",
+        "partial": "answered in part",
+        "inconclusive": "was inconclusive on",
+        "error": "failed on",
+        "timeout": "timed out on",
+    }[record.status]
+    text = f"{request.tool if request else 'an unknown tool'} {verb} {record.request_id}"
+    if request and not record.at_inferred:
+        text += f" after {duration(record.at - request.at)}"
+    if record.claims:
+        said = (shown(claim.text) if claim.text else claim.id for claim in record.claims)
+        return f"{text}: {listed(said, 3)}"
+    return text if record.output is None else f"{text}: {shown(record.output)}"
+
+
+def _decision(record: Decision, history: History) -> str:
+    commit = history.find(record.id, CommitFact)
+    bound = commit.bound if commit else record.snapshot_version
+    text = f"{record.phase} {record.decision_id}"
+    if bound is not None:
+        text += f" on version {bound}"
+    if record.action:
+        text += f": {record.action.type} {effects_text((record.action.effects or {}).items())}"
+    cited = [
+        use.response_id or use.request_id for use in record.uses or () if use.role == "current"
+    ]
+    return text.rstrip() + (f", using {listed(dict.fromkeys(cited), 3)}" if cited else "")
+
+
+def _validation(record: Validation, history: History) -> str:
+    verb = "passed" if record.verdict == "pass" else "failed"
+    text = f"{record.validator or 'a validator'} {verb} {record.commit_id or record.decision_id}"
+    if record.snapshot_version is not None:
+        text += f" on version {record.snapshot_version}"
+    broken = [check.rule for check in record.checks or () if not check.passed]
+    return f"{text}: {listed(broken, 3)}" if broken else text
+
+
+def _outcome(record: Outcome, history: History) -> str:
+    status = "executed in part" if record.status == "partial" else record.status
+    owner = record.commit_id or record.decision_id
+    text = f"{status} {f'for {owner}' if owner else 'outside any decision'}"
+    if record.fill_id is not None:
+        text += f" (fill {record.fill_id})"
+    return f"{text}: {effects_text(record.effects.items())}" if record.effects else text
+
+
+def _state(record: State, history: History) -> str:
+    before = history.states.get(history.states.predecessor(record.version))
+    after = history.states.get(record.version)
+    if after is None:
+        what = f"cannot be rebuilt, as {history.states.fault(record.version)}"
+    elif before is None:
+        what = f"a whole state, with {listed(after) or 'nothing in it'}"
+    else:
+        changes = [went(one.path, one.before, one.after) for one in islice(diff(before, after), 4)]
+        what = ", ".join(changes[:3] + ["and more"] * (len(changes) > 3)) or "nothing changed"
+    booking = f", booking {listed(record.outcome_ids, 3)}" if record.outcome_ids else ""
+    return f"version {record.version}: {what}{booking}"
+
+
+def _run(record: Run, history: History) -> str:
+    names = {"build": record.build, "model": record.model}
+    return ", ".join(["started", *(f"{key} {name}" for key, name in names.items() if name)])
+
+
+_SUMMARIES: dict[str, Callable[[Any, History], str]] = {
+    "request": _request,
+    "response": _response,
+    "decision": _decision,
+    "validation": _validation,
+    "outcome": _outcome,
+    "state": _state,
+    "run": _run,
+}
+
+
+def headline(links: Links, findings: Sequence[Finding]) -> str:
+    """One sentence that states the cause of the incident to which `findings` belong."""
+    history = links.history
+    root = history.facts[findings[0].incident or findings[0].record_id]
+    if isinstance(root, CommitFact):
+        return _bad_commit(links, root)
+    if isinstance(root, StateFact):
+        return _bad_state(links, root)
+    return f"In {history.agent}, {findings_on(links, root)[0].message}"
+
+
+def _bad_commit(links: Links, commit: CommitFact) -> str:
+    case, agent = commits.Case(links.history, commit), links.history.agent
+    cause = next((text for rule in _CAUSES for text in rule(case)), None)
+    breach = next(commits.breaches(case), None)
+    executed = links.execution(commit) == "executed"
+    harm = f"{commit.action_type} {'took' if executed else 'would have taken'} {breach}"
+    if cause is None:
+        return f"{agent} did not keep its limit: its {harm}."
+    cause = agent + cause.removeprefix(commit.id)
+    return cause if breach is None else f"{cause.removesuffix('.')}, so its {harm}."
+
+
+def _bad_state(links: Links, fact: StateFact) -> str:
+    case, agent = states.Case(links, fact), links.history.agent
+    unreconciled = next(states.unreconciled_change(case), None)
+    if unreconciled is None:
+        return f"In {agent}, {next(states.state_over_limit(case))}"
+    source = written_from(links, fact)
+    if source is None:
+        return f"In {agent}, {unreconciled}"
+    return (
+        f"{agent} seems to have written version {fact.version} from the outdated version {source}, "
+        f"which undid the changes in between: {unreconciled}"
+    )
+
+
+def written_from(links: Links, fact: StateFact) -> int | None:
+    """For an unreconciled state, an older version from which it would reconcile, if one is near.
+
+    That is the mark of a writer that read a state, and saved it after others had moved on.
+    """
+    case = states.Case(links, fact)
+    for _ in range(_VERSIONS_BACK):
+        if case.previous is None:
+            break
+        case.previous = links.history.states.predecessor(case.previous)
+        case.before = links.history.states.get(case.previous)
+        if case.before is not None and not any(states.mismatches(case)):
+            return case.previous
+    return None

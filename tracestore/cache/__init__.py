@@ -1,0 +1,1 @@
+"""What is derived from the log and kept. Deleting it changes no answer."""

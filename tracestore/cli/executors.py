@@ -1,0 +1,59 @@
+"""The executors behind `--jobs` and `--scheduler`."""
+
+import gc
+import os
+from collections.abc import Iterator
+from concurrent.futures import Executor
+from contextlib import contextmanager
+
+from tracestore.replay.errors import TracestoreError
+
+_WORTH_SPLITTING = 50_000
+"""With fewer records than this, starting processes takes longer than the work."""
+_MOST_BY_DEFAULT = 16
+
+
+def collect_less_often() -> None:
+    """A history is many small objects that live on, and Python's default keeps rescanning them."""
+    gc.freeze()
+    gc.set_threshold(20_000, 2, 5)
+
+
+@contextmanager
+def process_pool(jobs: int | None, records: int) -> Iterator[Executor | None]:
+    """A pool of `jobs` processes, by default one for each core. None where one process will do."""
+    if jobs is None and records >= _WORTH_SPLITTING:
+        usable = (
+            len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        )
+        jobs = min(usable or 1, _MOST_BY_DEFAULT)
+    if records >= _WORTH_SPLITTING:
+        collect_less_often()
+    if jobs is None or jobs == 1:
+        yield None
+        return
+    from concurrent.futures import ProcessPoolExecutor
+    from multiprocessing import get_context
+
+    # DuckDB and the progress bar run threads, which a forked child would find stuck.
+    pool = ProcessPoolExecutor(jobs, get_context("spawn"), collect_less_often)
+    try:
+        yield pool
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def dask_executor(address: str) -> Iterator[Executor]:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise TracestoreError(
+            '--scheduler needs the extra `dask`. In the checkout, run: pip install ".[dask]"'
+        ) from None
+    try:
+        client = Client(address, timeout=10, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise TracestoreError(f"Cannot reach a Dask scheduler at {address}: {error}") from None
+    with client:
+        yield client.get_executor(pure=False)
