@@ -1,0 +1,155 @@
+"""The rows of `decisions`, `validations`, `outcomes`, `findings` and `runs`."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+from tracestore.analytics.columns import (
+    DecisionRow,
+    FindingRow,
+    JsonText,
+    OutcomeRow,
+    RunRow,
+    ValidationRow,
+    json_text,
+)
+from tracestore.analytics.replayed import Replayed
+from tracestore.replay.facts import (
+    CommitFact,
+    DecisionLife,
+    Effects,
+    Fact,
+    OutcomeFact,
+    RequestFact,
+    StepFact,
+    ValidationFact,
+)
+
+
+def decisions(agent: Replayed) -> Iterator[DecisionRow]:
+    """A row for each commit, and one at the first record of each decision that has none."""
+    errors: dict[str, list[str]] = {}
+    for finding in agent.findings:
+        if finding.severity == "error":
+            errors.setdefault(finding.record_id, []).append(finding.code)
+    starts: dict[str, Fact] = {}
+    for fact in agent.history.facts.values():
+        if isinstance(fact, RequestFact | StepFact | CommitFact):
+            start = starts.setdefault(fact.decision.id, fact)
+            if isinstance(fact, CommitFact) or (fact is start and not fact.decision.commits):
+                yield _decision(agent, fact, start, errors.get(fact.id, []))
+
+
+def _decision(
+    agent: Replayed, fact: RequestFact | StepFact | CommitFact, start: Fact, errors: list[str]
+) -> DecisionRow:
+    life, commit = fact.decision, fact if isinstance(fact, CommitFact) else None
+    params, rationale = agent.kept["decisions"][fact.id] if commit else (None, None)
+    build, model = agent.run(fact)
+    return DecisionRow(
+        *agent.place(fact),
+        decision_id=life.id,
+        commit_id=commit.id if commit else None,
+        thread=life.thread,
+        status=_status(life),
+        started_ts=start.at,
+        expires_ts=life.expires_at,
+        bound_version=commit.bound if commit else life.bound,
+        current_version=fact.current,
+        requests=len(life.requests),
+        action_type=commit.action_type if commit else None,
+        params=params,
+        effects=_effects(commit.effects) if commit else None,
+        rationale=rationale,
+        execution=agent.links.execution(commit) if commit else None,
+        error_codes=errors,
+        build=build,
+        model=model,
+    )
+
+
+def _status(life: DecisionLife) -> str:
+    if life.commits:
+        return "committed"
+    if life.abandoned is not None:
+        return "abandoned"
+    return "open" if life.ended_by is None else "superseded"
+
+
+def _effects(effects: Effects | None) -> JsonText | None:
+    return None if effects is None else json_text(dict(effects))
+
+
+def validations(agent: Replayed) -> Iterator[ValidationRow]:
+    for validation in agent.each(ValidationFact):
+        commit = agent.links.commit_of(validation)
+        yield ValidationRow(
+            *agent.place(validation),
+            validation_id=validation.id,
+            decision_id=validation.decision_id,
+            commit_id=commit.id if commit else validation.commit_id,
+            validator_name=validation.validator,
+            verdict="pass" if validation.passed else "fail",
+            failed_rules=agent.kept["validations"][validation.id],
+            snapshot_version=validation.snapshot_version,
+            current_version=validation.current,
+        )
+
+
+def outcomes(agent: Replayed) -> Iterator[OutcomeRow]:
+    links = agent.links
+    for outcome in agent.each(OutcomeFact):
+        commit = links.commit_of(outcome)
+        first = links.first_report(outcome) if outcome.is_fill else outcome
+        booking = links.booking(outcome) if outcome.is_fill else None
+        yield OutcomeRow(
+            *agent.place(outcome),
+            outcome_id=outcome.id,
+            decision_id=decision_of(agent, outcome),
+            commit_id=commit.id if commit else outcome.commit_id,
+            status=outcome.status,
+            is_fill=outcome.is_fill,
+            fill_id=outcome.fill_id,
+            effects=_effects(links.effects_of(outcome)) if outcome.is_fill else None,
+            duplicate_of=None if first is outcome else first.id,
+            booked_version=booking.version if booking else None,
+        )
+
+
+def decision_of(agent: Replayed, outcome: OutcomeFact) -> str | None:
+    """The decision that `outcome` names, or else that of the commit that it names."""
+    if outcome.decision_id is None and (commit := agent.links.commit_of(outcome)):
+        return commit.decision.id
+    return outcome.decision_id
+
+
+def findings(agent: Replayed) -> Iterator[FindingRow]:
+    for finding in agent.findings:
+        fact = agent.history.facts[finding.record_id]
+        build, model = agent.run(fact)
+        yield FindingRow(
+            *agent.place(fact),
+            code=finding.code,
+            severity=finding.severity,
+            record_id=finding.record_id,
+            message=finding.message,
+            incident=finding.incident,
+            execution=finding.execution,
+            build=build,
+            model=model,
+        )
+
+
+def runs(agent: Replayed) -> Iterator[RunRow]:
+    for run, following in pairwise([*agent.each(Fact), None]):
+        assert run is not None
+        settings = following.settings if following else agent.history.settings
+        build, model = agent.run(run)
+        yield RunRow(
+            *agent.place(run),
+            run_id=run.id,
+            build=build,
+            model=model,
+            volatile_paths=list(settings.volatile),
+            ledger_paths=[path for path, _ in settings.ledger],
+            until_ts=following.at if following else None,
+        )

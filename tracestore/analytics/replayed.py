@@ -1,0 +1,119 @@
+"""An agent's history, with what views show of its records beyond the facts that rules keep."""
+
+import sys
+from array import array
+from collections.abc import Callable, Collection, Iterator
+from datetime import datetime, timedelta
+from decimal import Decimal
+from functools import cached_property
+from typing import Any, TypeVar
+
+from tracestore.analytics.columns import JsonText, json_text
+from tracestore.log.log import Log
+from tracestore.replay.audit.findings import Finding
+from tracestore.replay.audit.run import audit
+from tracestore.replay.bodies import read_body
+from tracestore.replay.codec import Json
+from tracestore.replay.facts import Fact
+from tracestore.replay.history import History
+from tracestore.replay.links import Links
+from tracestore.replay.records import Decision, Record, Request, Response, Validation
+
+_Kind = TypeVar("_Kind", bound=Fact)
+_MILLISECOND = timedelta(milliseconds=1)
+
+
+def optional_json(value: Json) -> JsonText | None:
+    return None if value is None else json_text(value)
+
+
+def rounded(number: Decimal) -> float:
+    """The nearest double, which for an amount past their range is the largest."""
+    return max(-sys.float_info.max, min(float(number), sys.float_info.max))
+
+
+def _of_request(record: Request) -> Any:
+    cost = None if record.cost is None else rounded(Decimal(record.cost))
+    return record.type, record.upstream, cost
+
+
+def _of_response(record: Response) -> Any:
+    return [(claim.text, optional_json(claim.value)) for claim in record.claims or ()]
+
+
+def _of_uses(record: Decision) -> Any:
+    return [use.disposition for use in record.uses or ()]
+
+
+def _of_action(record: Decision) -> Any:
+    return record.action and optional_json(record.action.params), record.rationale
+
+
+def _of_validation(record: Validation) -> Any:
+    return [check.rule for check in record.checks or () if not check.passed]
+
+
+_KEPT: dict[str, tuple[str, Callable[[Any], Any]]] = {
+    "calls": ("request", _of_request),
+    "claims": ("response", _of_response),
+    "claim_uses": ("decision", _of_uses),
+    "decisions": ("decision", _of_action),
+    "validations": ("validation", _of_validation),
+}
+"""For a view, the kind of record that it shows more of, and what it takes from one."""
+
+
+class Replayed:
+    def __init__(self, log: Log, agent: str, upto: int, views: Collection[str]) -> None:
+        self.kept: dict[str, dict[str, Any]] = {view: {} for view in views if view in _KEPT}
+        """By view and record id."""
+        self._seqs = array("q")
+        self._inferred: set[str] = set()
+        self._runs: dict[str | None, tuple[str | None, str | None]] = {None: (None, None)}
+        self._keepers = [(*_KEPT[view], kept) for view, kept in self.kept.items()]
+
+        def load(id: str) -> Record:
+            entry = log.find(agent, id)
+            assert entry is not None
+            return read_body(entry.body)
+
+        self.history = History(agent, load)
+        for entry in log.ordered(agent, upto=upto):
+            self._add(entry.seq, read_body(entry.body))
+        self.links = Links(self.history)
+
+    def _add(self, seq: int, record: Record) -> None:
+        self.history.add(record)
+        self._seqs.append(seq)
+        if record.at_inferred:
+            self._inferred.add(record.id)
+        if record.kind == "run":
+            self._runs[record.id] = record.build, record.model
+        for kind, take, kept in self._keepers:
+            if record.kind == kind:
+                kept[record.id] = take(record)
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        return audit(self.history).findings
+
+    def each(self, kind: type[_Kind]) -> Iterator[_Kind]:
+        """The facts of exactly this class, in the agent's order."""
+        return (fact for fact in self.history.facts.values() if type(fact) is kind)
+
+    def seq(self, fact: Fact) -> int:
+        return self._seqs[fact.position]
+
+    def place(self, fact: Fact) -> tuple[str, datetime, int]:
+        """The first three columns of a row."""
+        return self.history.agent, fact.at, self._seqs[fact.position]
+
+    def run(self, fact: Fact) -> tuple[str | None, str | None]:
+        """The build and the model of the run that `fact` is, or is part of."""
+        return self._runs.get(fact.id) or self._runs[fact.settings.run_id]
+
+    def milliseconds(self, start: Fact, end: Fact) -> float | None:
+        """The time between two records. None if either time was made up, or they run backwards."""
+        if end.at < start.at or start.id in self._inferred or end.id in self._inferred:
+            return None
+        return (end.at - start.at) / _MILLISECOND

@@ -1,0 +1,119 @@
+"""Changing a view's rows by writing new Parquet files, whose number stays small."""
+
+from collections.abc import Collection, Iterable
+from pathlib import Path
+from typing import BinaryIO
+from uuid import uuid4
+
+from duckdb import DuckDBPyConnection
+
+from tracestore.analytics.columns import columns_of
+from tracestore.analytics.engine import literal, literals, rows_in
+from tracestore.analytics.files import Segment, ViewFolder, segment_of
+
+FULL = 96 * 2**20
+"""The weight at which a file is closed. It bounds what a small change can have to rewrite."""
+_SMALL = 2**20
+_GROUP_WEIGHT = 16 * 2**20
+"""A row group is held in memory to be written or read."""
+
+
+class SegmentWriter:
+    """The files of one view, on their way from one log position to a later one."""
+
+    def __init__(
+        self, engine: DuckDBPyConnection, folder: ViewFolder, segments: list[Segment]
+    ) -> None:
+        self._engine, self._folder, self._segments = engine, folder, segments
+        self._staged_path = folder.path / "staged.jsonl"
+        self._staged: BinaryIO | None = None
+        self._rows = self._weight = self._longest = 0
+
+    def remove(self, agents: Collection[str]) -> None:
+        """Drop the rows of `agents`. Files that hold none of them stay as they are."""
+        old, self._segments = self._segments, []
+        if old:
+            names = literals(agents)
+            self._engine.execute(f"CREATE OR REPLACE TABLE gone AS SELECT unnest({names}) AS agent")
+        for segment in old:
+            source = self._rows_in([segment])
+            counting = f"SELECT count(*) FROM ({source}) SEMI JOIN gone USING (agent)"
+            left = segment.rows - self._engine.execute(counting).fetchall()[0][0]
+            if left == segment.rows:
+                self._segments.append(segment)
+            elif left:
+                kept = f"SELECT * FROM ({source}) ANTI JOIN gone USING (agent)"
+                self._segments.append(self._copy(kept, left, segment.weight * left // segment.rows))
+
+    def add(self, lines: Iterable[bytes]) -> None:
+        """Add rows, each a line of JSON."""
+        for line in lines:
+            if self._staged is None:
+                self._staged = self._staged_path.open("wb", buffering=2**18)
+            size = self._staged.write(line + b"\n")
+            self._rows += 1
+            self._weight += size
+            if size > self._longest:
+                self._longest = size
+            if self._weight >= FULL:
+                self._flush()
+
+    def finish(self) -> list[Segment]:
+        """The view's files, with neighbours of a like size merged.
+
+        Sizes then at least double from the newest to a full one, so files are few, and a row is
+        rewritten only as often as its file grows by half.
+        """
+        self._flush()
+        groups: list[list[Segment]] = []
+        weight = 0
+        for segment in reversed(self._segments):
+            alike = segment.weight <= max(2 * weight, _SMALL)
+            if not (groups and alike and weight + segment.weight <= FULL):
+                groups.append([])
+                weight = 0
+            groups[-1].insert(0, segment)
+            weight += segment.weight
+        return [self._merged(group) for group in reversed(groups)]
+
+    def close(self) -> None:
+        if self._staged is not None:
+            staged, self._staged = self._staged, None
+            staged.close()
+
+    def _flush(self) -> None:
+        if self._staged is None:
+            return
+        self.close()
+        columns = columns_of(self._folder.view)
+        # JSON travels as text: read as JSON, its numbers would be rounded to doubles.
+        read_as = {name: "VARCHAR" if sql == "JSON" else sql for name, sql in columns.items()}
+        typed = ", ".join(f"{name}::{sql} AS {name}" for name, sql in columns.items())
+        source = (
+            f"SELECT {typed} FROM read_ndjson({literal(self._staged_path)}, columns = {read_as}, "
+            f"maximum_object_size = {self._longest + 2**20}, hive_partitioning = false)"
+        )
+        self._segments.append(self._copy(source, self._rows, self._weight))
+        self._staged_path.unlink()
+        self._rows = self._weight = self._longest = 0
+
+    def _merged(self, group: list[Segment]) -> Segment:
+        if len(group) == 1:
+            return group[0]
+        rows, weight = sum(one.rows for one in group), sum(one.weight for one in group)
+        return self._copy(self._rows_in(group), rows, weight)
+
+    def _rows_in(self, segments: list[Segment]) -> str:
+        return rows_in(self._folder.view, (self._folder.path / one.name for one in segments))
+
+    def _copy(self, source: str, rows: int, weight: int) -> Segment:
+        path = self._folder.path / f"{uuid4().hex}.parquet"
+        write_parquet(self._engine, source, path, rows * _GROUP_WEIGHT // max(weight, 1))
+        return segment_of(path, rows, weight)
+
+
+def write_parquet(engine: DuckDBPyConnection, source: str, path: Path, group_rows: int) -> None:
+    engine.execute(
+        f"COPY ({source}) TO {literal(path)} "
+        f"(FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE {min(max(group_rows, 1), 10**6)})"
+    )

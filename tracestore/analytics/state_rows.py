@@ -1,0 +1,123 @@
+"""The rows of `state_changes` and `limit_usage`. Both follow the versions from the lowest up."""
+
+from collections.abc import Iterable, Iterator
+from decimal import Context, Decimal
+
+from tracestore.analytics.columns import JsonText, LimitUsageRow, StateChangeRow, json_text
+from tracestore.analytics.decision_rows import decision_of
+from tracestore.analytics.replayed import Replayed, rounded
+from tracestore.replay.amounts import EXACT, ZERO, amount
+from tracestore.replay.codec import Json
+from tracestore.replay.facts import StateFact
+from tracestore.replay.mandate import Limit, Limits
+from tracestore.replay.pointers import MISSING, moved
+from tracestore.replay.values import Change, diff, equal
+
+_RATIO = Context(prec=30)
+
+
+def state_changes(agent: Replayed) -> Iterator[StateChangeRow]:
+    """Each version against the last one below it that can be rebuilt."""
+    states = agent.history.states
+    before: Json = {}
+    previous = None
+    for version in states.versions():
+        fact, after = states.facts[version], states.get(version)
+        fills = agent.links.booked(fact) if fact.outcome_ids else []
+        decision_ids = dict.fromkeys(filter(None, (decision_of(agent, fill) for fill in fills)))
+        for change in [None] if after is None else _leaves(diff(before, after)):
+            yield StateChangeRow(
+                *agent.place(fact),
+                state_id=fact.id,
+                state_version=version,
+                previous_version=previous,
+                pointer=change.path if change else None,
+                old_value=_stated(change.before) if change else None,
+                new_value=_stated(change.after) if change else None,
+                delta=_delta(change) if change and previous is not None else None,
+                outcome_ids=[fill.id for fill in fills],
+                decision_ids=list(decision_ids),
+                fault=None if change else states.fault(version),
+            )
+        if after is not None:
+            before, previous = after, version
+
+
+def _leaves(changes: Iterable[Change]) -> Iterator[Change]:
+    """An object that comes or goes is given member by member, so that a pointer finds its own."""
+    for change in changes:
+        sides = change.before, change.after
+        if not any(type(side) is dict and side for side in sides):
+            yield change
+            continue
+        plain = [MISSING if type(side) is dict else side for side in sides]
+        if any(side is not MISSING for side in plain):
+            yield Change(change.path, *plain)
+        before, after = (side if type(side) is dict else {} for side in sides)
+        yield from _leaves(diff(before, after, change.path))
+
+
+def _stated(value: Json) -> JsonText | None:
+    return None if value is MISSING else json_text(value)
+
+
+def _delta(change: Change) -> float | None:
+    old, new = (ZERO if side is MISSING else amount(side) for side in (change.before, change.after))
+    return None if old is None or new is None else rounded(EXACT.subtract(new, old))
+
+
+def limit_usage(agent: Replayed) -> Iterator[LimitUsageRow]:
+    """A row for each stretch of versions over which one amount stood under one limit."""
+    states = agent.history.states
+    standing: dict[tuple[Limit, str], LimitUsageRow] = {}
+    before: Json = MISSING
+    limits = Limits(None)
+    for version in states.versions():
+        fact, after = states.facts[version], states.get(version)
+        old_limits, limits = limits, states.limits(after)
+        kept = limits.all
+        if not equal(old_limits.stated, limits.stated):
+            stays = set(limits.all)
+            for key in [key for key in standing if key[0] not in stays]:
+                yield _ended(standing.pop(key), fact)
+            kept = old_limits.all
+        since = dict.fromkeys(limits.all, MISSING) | dict.fromkeys(kept, before)
+        for limit in dict.fromkeys(limits.all):
+            for pointer, old, new in moved(limit.path, since[limit], after):
+                if (value := amount(new)) == amount(old):
+                    continue
+                if row := standing.pop((limit, pointer), None):
+                    yield _ended(row, fact)
+                if value is not None:
+                    standing[limit, pointer] = _usage(agent, fact, limit, pointer, value)
+        before = after
+    yield from standing.values()
+
+
+def _ended(row: LimitUsageRow, by: StateFact) -> LimitUsageRow:
+    row.until_version, row.until_ts = by.version, by.at
+    return row
+
+
+def _usage(
+    agent: Replayed, fact: StateFact, limit: Limit, pointer: str, value: Decimal
+) -> LimitUsageRow:
+    # A short position uses up a negative `min` as a long one does a positive `max`.
+    bound = limit.min if value < 0 else limit.max
+    used = None
+    if bound and (bound < 0) == (value < 0):
+        used = rounded(_RATIO.divide(value, bound))
+    return LimitUsageRow(
+        *agent.place(fact),
+        state_version=fact.version,
+        pointer=pointer,
+        limit_path=limit.path,
+        amount=rounded(value),
+        amount_text=f"{value:f}",
+        min_amount=None if limit.min is None else rounded(limit.min),
+        max_amount=None if limit.max is None else rounded(limit.max),
+        used=used,
+        breached=limit.broken_by(value) is not None,
+        until_version=None,
+        until_ts=None,
+    )
