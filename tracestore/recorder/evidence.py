@@ -1,0 +1,112 @@
+"""What one decision has received, and what it made of it: the `uses` of its commit."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from tracestore.recorder.calls import Answer, Call
+from tracestore.replay.errors import TracestoreError
+from tracestore.replay.history import OPAQUE
+from tracestore.replay.records import ANSWERS, Disposition, Role
+from tracestore.replay.wording import listed
+
+
+@dataclass(slots=True)
+class Held:
+    """One received answer. The keys are its claims' ids, and None stands for all of it."""
+
+    answer: Answer
+    verdicts: dict[str, Disposition] = field(default_factory=dict)
+    roles: dict[str | None, Role] = field(default_factory=dict)
+    """What `context` did with each claim."""
+    excluded: set[str | None] = field(default_factory=set)
+
+    def is_excluded(self, claim_id: str | None) -> bool:
+        return None in self.excluded or claim_id in self.excluded
+
+    def role(self, claim_id: str | None, acts: bool) -> Role:
+        if self.is_excluded(claim_id):
+            return "excluded"
+        role = self.roles.get(claim_id) or self.roles.get(None, "current")
+        if acts or role != "current":
+            return role
+        # Only a commit that does nothing shows that the verdict was heeded.
+        verdict = self.verdicts.get(claim_id, "admit") if claim_id is not None else "admit"
+        if self.answer.status not in ANSWERS or verdict not in ("admit", "historical"):
+            return "excluded"
+        return "historical" if verdict == "historical" else "current"
+
+
+def claim_ids(answer: Answer) -> list[str]:
+    """The ids of an answer's claims, as the log has them."""
+    if answer._stored.claims:
+        return [claim.id for claim in answer._stored.claims]
+    return [OPAQUE.id] if answer._stored.status in ANSWERS else []
+
+
+class Evidence:
+    """Hold the journal's lock around every call."""
+
+    def __init__(self, serial: int) -> None:
+        self.serial, self.ended = serial, False
+        self.calls: list[Call] = []
+        self.held: dict[str, Held] = {}
+        self.excluded_calls: set[str] = set()
+        self._first_held: dict[str, str] = {}
+
+    def receive(self, answer: Answer) -> Held:
+        held = self.held.get(answer.id)
+        if held is None:
+            held = self.held[answer.id] = Held(answer)
+            if answer.request_id in self.excluded_calls:
+                held.excluded.add(None)
+            self._first_held.setdefault((answer._first or answer).id, answer.id)
+        return held
+
+    def twin_of(self, answer: Answer) -> Held | None:
+        """The same delivery, if the decision received it earlier under another id."""
+        twin = self._first_held[(answer._first or answer).id]
+        return None if twin == answer.id else self.held[twin]
+
+    def exclude_call(self, call: Call) -> None:
+        self.excluded_calls.add(call.id)
+        for held in self.held.values():
+            if held.answer.request_id == call.id:
+                held.excluded.add(None)
+
+    def exclude_unanswered(self, tool: str) -> None:
+        calls = [call for call in self.calls if call.tool == tool]
+        if not calls:
+            asked = listed(dict.fromkeys(call.tool for call in self.calls)) or "nothing"
+            raise TracestoreError(f"This decision has not asked {tool}. It has asked {asked}.")
+        answered = self._answered()
+        for call in calls:
+            if call.id not in answered:
+                self.exclude_call(call)
+
+    def _answered(self) -> set[str]:
+        answers = (held.answer for held in self.held.values())
+        return {answer.request_id for answer in answers if answer.status in ANSWERS}
+
+    def silent_calls(self) -> list[Call]:
+        """The decision's own requests for which nothing has come, not even a timeout."""
+        return [call for call in self.calls if call._answer is None]
+
+    def uses(self, acts: bool) -> list[dict[str, Any]]:
+        answered = self._answered()
+        uses: list[dict[str, Any]] = []
+        for id, held in self.held.items():
+            claims = claim_ids(held.answer)
+            for claim in claims:
+                role, verdict = held.role(claim, acts), held.verdicts.get(claim)
+                uses.append(
+                    {"response_id": id, "claim_id": claim, "role": role, "disposition": verdict}
+                )
+            if not claims:
+                # By its own id: the request's would resolve to a late answer that nobody read.
+                superseded = held.answer.request_id in answered
+                role = "excluded" if superseded else held.role(None, acts)
+                uses.append({"response_id": id, "role": role})
+        for call in self.silent_calls():
+            counts = acts and call.id not in self.excluded_calls
+            uses.append({"request_id": call.id, "role": "current" if counts else "excluded"})
+        return uses

@@ -1,0 +1,101 @@
+"""Runs a tool so that its reply is recorded whenever it comes, even if nobody waits any more."""
+
+import asyncio
+import contextvars
+import inspect
+import threading
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any
+
+from tracestore.recorder.calls import Answer, Call
+
+_running: set[asyncio.Task[None]] = set()
+"""A loop holds its tasks only weakly."""
+
+
+def name_of(tool: Any) -> str:
+    while isinstance(tool, partial):
+        tool = tool.func
+    return getattr(tool, "__name__", None) or type(tool).__name__
+
+
+def input_of(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """A call's arguments in the plainest form that holds them."""
+    if args and kwargs:
+        return {"args": args, "kwargs": kwargs}
+    return args[0] if len(args) == 1 else args or kwargs or None
+
+
+async def invoke(call: Call, work: "partial[Any]") -> Answer:
+    loop = asyncio.get_running_loop()
+    if inspect.iscoroutinefunction(work.func):
+        _spawn(loop, call, work)
+    else:
+        _in_thread(call, work, partial(loop.call_soon_threadsafe, _spawn, loop, call))
+    return _result(call, await call.wait())
+
+
+def invoke_sync(call: Call, work: "partial[Any]") -> Answer:
+    def finish(pending: Callable[[], Awaitable[Any]]) -> None:
+        with_own_loop = partial(asyncio.run, _await(call, pending))
+        if asyncio._get_running_loop() is None:
+            with_own_loop()
+        else:
+            threading.Thread(
+                target=contextvars.copy_context().run, args=[with_own_loop], daemon=True
+            ).start()
+
+    if call._time_left() is None:
+        _run(call, work, finish)
+    else:
+        _in_thread(call, work, finish)
+    return _result(call, call._answer or call.wait_sync())
+
+
+def _result(call: Call, answer: Answer) -> Answer:
+    error, call._error = call._error, None
+    if error is not None:
+        raise error
+    return answer
+
+
+def _in_thread(call: Call, work: Callable[[], Any], finish: Callable[[Any], object]) -> None:
+    """A daemon thread of its own: a tool that hangs then holds up no other call, nor the exit."""
+    run = partial(contextvars.copy_context().run, _run, call, work, finish)
+    threading.Thread(target=run, name=f"tracestore {call.tool}", daemon=True).start()
+
+
+def _run(call: Call, work: Callable[[], Any], finish: Callable[[Any], object]) -> None:
+    """Call a plain function. If it gives something to await, `finish` sees to that."""
+    try:
+        result = work()
+        if inspect.isawaitable(result):
+            finish(lambda: result)
+        else:
+            call.deliver(result)
+    except BaseException as error:
+        call._raised(error)
+
+
+def _spawn(loop: asyncio.AbstractEventLoop, call: Call, work: Callable[[], Awaitable[Any]]) -> None:
+    _running.add(loop.create_task(_await(call, work)))
+
+
+async def _await(call: Call, work: Callable[[], Awaitable[Any]]) -> None:
+    task = asyncio.current_task()
+    assert task is not None
+    try:
+        call.deliver(await work())
+    except GeneratorExit:
+        raise
+    except BaseException as error:
+        # A loop that shuts down cancels the tool, which is no reply.
+        if isinstance(error, asyncio.CancelledError) and task.cancelling():
+            call.time_out()
+            raise
+        call._raised(error)
+        if isinstance(error, KeyboardInterrupt | SystemExit):
+            raise
+    finally:
+        _running.discard(task)

@@ -1,0 +1,142 @@
+"""Makes one agent's records: their ids and times, their redaction, and the marks of a loss."""
+
+import logging
+import os
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime
+from typing import Any, TypeAlias, TypeVar, cast
+
+from tracestore.recorder.sink import Sink
+from tracestore.recorder.values import stored
+from tracestore.replay.bodies import DECODED, data_of, parse_record
+from tracestore.replay.errors import TracestoreError
+from tracestore.replay.records import Record
+from tracestore.replay.wording import counted
+
+Redact: TypeAlias = Callable[[dict[str, Any]], Mapping[str, Any] | None]
+_Kind = TypeVar("_Kind", bound=Record)
+
+_LINKS = (
+    *("kind", "agent", "id", "at", "decision_id", "request_id", "commit_id", "phase", "thread"),
+    *("version", "snapshot_version", "deadline", "expires_at", "uses", "outcome_ids"),
+)
+"""The recorder's own fields, which a hook that scrubs every long number must not break."""
+
+logger = logging.getLogger("tracestore")
+
+
+class Journal:
+    """Hold `lock` from making a record until it is written, so that time and log order agree."""
+
+    def __init__(
+        self,
+        agent: str,
+        sink: Sink,
+        now: Callable[[], datetime],
+        prefix: str,
+        redact: Redact | None = None,
+    ) -> None:
+        self.agent, self.sink, self.now, self.prefix = agent, sink, now, prefix
+        self.redact = redact
+        self.adjust: Callable[[dict[str, Any]], object] | None = None
+        """May change the fields of each record in place, before anything reads them."""
+        self.mend: Callable[[datetime], object] = lambda at: None
+        """Called before the first record after a loss."""
+        self.serial = 0
+        self.lost = 0
+        """Records dropped since the last one that was taken."""
+        self.free_version = 0
+        """Versions below this one have been taken by another writer."""
+        self.closed = False
+        self._lock, self._process = threading.RLock(), os.getpid()
+
+    @property
+    def inherited(self) -> bool:
+        """Whether this process is a fork of the one that records."""
+        return os.getpid() != self._process
+
+    @property
+    def lock(self) -> threading.RLock:
+        if os.getpid() != self._process:
+            raise TracestoreError(
+                f"Agent {self.agent} is recorded by process {self._process}, and this is a fork of "
+                "it. Open a Recorder in this process, with an agent name of its own."
+            )
+        return self._lock
+
+    def new_id(self, letter: str) -> str:
+        self.serial += 1
+        return f"{self.prefix}{letter}{self.serial}"
+
+    def make(self, kind: type[_Kind], id: str, at: datetime | None, **fields: Any) -> _Kind:
+        """A valid record, from fields that are exact JSON or times. Raises InvalidRecord."""
+        data = {name: value for name, value in fields.items() if value is not None}
+        data.update(kind=kind.__name__.lower(), agent=self.agent, id=id, at=at or self.now())
+        if self.adjust:
+            self.adjust(data)
+        return cast(_Kind, parse_record(data, DECODED))
+
+    def redacted(self, record: _Kind) -> _Kind | None:
+        """`record` as it may be stored, or None if the hook failed on it."""
+        if self.redact is None:
+            return record
+        try:
+            given = data_of(record)
+            result = self.redact(given)
+            data = stored(given if result is None else result)
+            data.update((name, getattr(record, name)) for name in _LINKS if hasattr(record, name))
+            return cast(_Kind, parse_record(data, DECODED))
+        except Exception as error:
+            # Its message may quote the very secret.
+            logger.error(
+                "Agent %s does not store %s: the redaction hook raised %s, or gave no record.",
+                *(self.agent, record.id, type(error).__name__),
+            )
+            return None
+
+    def record(self, record: _Kind) -> _Kind:
+        """Redact and write one record. Returns what the gate should judge."""
+        safe = self.redacted(record)
+        self.write([safe])
+        return safe or record
+
+    def write(self, records: Sequence[Record | None]) -> int | None:
+        """Queue redacted records, all or none, and give their ticket. None is one that is lost."""
+        self.notice_discards()
+        if self.lost and records[0] is not None:
+            self.mend(records[0].at)
+        return self.put(records)
+
+    def put(self, records: Sequence[Record | None]) -> int | None:
+        """`write`, without mending first."""
+        batch = [record for record in records if record is not None]
+        ticket = self._offer(batch) if len(batch) == len(records) else None
+        if ticket is None:
+            self._lose(len(records))
+        return ticket
+
+    def retry(self, record: Record) -> bool:
+        """Queue a record that is already counted as lost, if there is room for it now."""
+        return self._offer([record]) is not None
+
+    def _offer(self, batch: list[Record]) -> int | None:
+        if self.lost:
+            batch[0] = batch[0].model_copy(update={"lost_before": self.lost})
+        ticket = None if self.closed else self.sink.put(batch)
+        if ticket is not None and self.lost:
+            lost, self.lost = counted(self.lost, "record"), 0
+            logger.error("Agent %s lost %s before %s.", self.agent, lost, batch[0].id)
+        return ticket
+
+    def notice_discards(self) -> None:
+        discarded, free_version = self.sink.discarded()
+        if discarded:
+            self.lost += discarded
+            self.free_version = free_version
+
+    def _lose(self, count: int) -> None:
+        if not self.lost:
+            why = "its recorder is closed" if self.closed else "they cannot be queued"
+            logger.error("Agent %s is losing records: %s.", self.agent, why)
+        self.lost += count

@@ -1,0 +1,38 @@
+"""Evidence as text for a model's prompt."""
+
+from tracestore.recorder.calls import Answer
+from tracestore.replay.admission import ClaimAdmission
+from tracestore.replay.codec import Json, dumps
+from tracestore.replay.records import ANSWERS, Claim, Role
+from tracestore.replay.times import format_time
+
+
+def lines(answer: Answer, kept: list[tuple[int, ClaimAdmission, Role]]) -> list[str]:
+    """A line for each kept claim, given by its place in the answer.
+
+    A tool's own line breaks are indented, so that its text cannot pass for a line of ours.
+    """
+    found = [] if answer.status in ANSWERS else [f"[no answer] {answer.tool}: {answer.status}"]
+    claims = answer._given.claims or []
+    for place, admission, role in kept:
+        notes = ["partial"] if answer.status == "partial" else []
+        if admission.source_at is not None:
+            notes.append(f"as of {format_time(admission.source_at)}")
+        if role == "historical":
+            notes.append("worked out for an earlier decision")
+        source = f"{answer.tool} ({', '.join(notes)})" if notes else answer.tool
+        claim = claims[place] if place < len(claims) else None
+        found.append(f"[{role}] {source}: {_said(claim, answer._given.output, len(claims))}")
+    return ["\n  ".join(line.splitlines()) for line in found]
+
+
+def _said(claim: Claim | None, output: Json, among: int) -> str:
+    if claim is None or (claim.text is None and claim.value is None and among == 1):
+        return _text(output)
+    if claim.value is None:
+        return claim.text or claim.id
+    return f"{claim.text or claim.id} = {_text(claim.value)}"
+
+
+def _text(value: Json) -> str:
+    return value if isinstance(value, str) else dumps(value)
