@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import TYPE_CHECKING
 
 import click
@@ -66,7 +67,7 @@ def ingest(
     with output.progress("Importing") as progress:
         result = ingest_files(
             options.store_target(),
-            [click.get_binary_stream("stdin") if file == "-" else file for file in files],
+            [sys.stdin.buffer if file == "-" else file for file in files],
             format=format_name,
             agent=agent,
             timezone=timezone,

@@ -112,7 +112,12 @@ class Conversation:
             yield self._request(call, number, message)
         for number, result in enumerate(message.results, 1):
             yield self._response(result, number, message)
-        if message.content and message.calls and not self._unanswered:
+        if (
+            message.content
+            and message.results
+            and not self._unanswered
+            and (joins or message.calls)
+        ):
             # The provider ran every call itself, and the text is the model's answer.
             yield self._step("committed", Message(ASSISTANT)) | {"id": self._id(".commit")}
 

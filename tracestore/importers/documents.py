@@ -11,10 +11,10 @@ BLOCK = 2**19
 """How many bytes are read at a time."""
 
 _GAP = re.compile(rb"(?:[\s,]+|\xef\xbb\xbf)*+")
-_OPENS_ARRAY = re.compile(rb"\[\s*+(?:[{\[\]]|\Z)")
-_TO_BRACKET = re.compile(rb'(?:[^"{}\[\]]++|"(?:[^"\\\n]++|\\.)*+")*+')
-_OPEN_STRING = re.compile(rb'"(?:[^"\\\n]++|\\.)*+\\?\Z')
-_SCALAR = re.compile(rb'(?:"(?:[^"\\\n]++|\\.)*+"|[-+.\w]++)(?=\s*+[,\]])')
+_STRING = rb'"[^"\\\n]*+(?:\\.[^"\\\n]*+)*+"'
+_OPENS_ARRAY = re.compile(rb"\[[ \t\r]*+(?:[{\[\]\n]|\Z)")
+_TO_BRACKET = re.compile(rb'(?:[^"{}\[\]]++|%b)*+' % _STRING)
+_SCALAR = re.compile(rb"(?:%b|[-+.\w]++)(?=\s*+[,\]])" % _STRING)
 _VALUE_ON_NEW_LINE = re.compile(rb"\n([ \t]*+)[{\[]")
 _CUT_OFF = "is cut off: the file ends in the middle of it, as after a crash"
 
@@ -133,24 +133,18 @@ class Scanner:
         if self._item is not None:
             self._item += 1
         line, column, item = self._line, self._column, self._item or 0
-        nested = self._data[self._at] in b"{["
+        nested = self._data[self._at] in (b"{[" if item else b"{")
         length = self._balanced() if nested else self._end_of(_SCALAR) if item else 0
         text = self._take(length or self._broken(column if nested else None)).rstrip()
         try:
             return Document(line, item, loads(text))
         except InvalidJson as error:
-            reason = f"the text {error}"
-            if "not valid JSON" in reason:
-                before = text.decode()[: error.offset]
-                breaks = before.count("\n")
-                column = len(before) - before.rfind("\n") + (0 if breaks else column)
-                reason = f"{reason.removesuffix(' at')} at column {column}"
-                reason += f" of line {line + breaks}" if breaks else ""
+            reason, used_up = _complaint(error, text, line, column)
         if not length and self._data.startswith(b"[", self._at) and self._column == 0:
             self._item = None
         elif not length and nested and self._last and not self._skip_gap():
             self._item = None
-            if not text.endswith((b"}", b"]")) or self._column:
+            if used_up or self._column or text[-1:] not in b"}]":
                 reason = ("the last record " if b"\n" in text else "the last line ") + _CUT_OFF
         return Bad(line, item, reason + ".", text)
 
@@ -160,7 +154,7 @@ class Scanner:
         while depth <= 2 * MAX_DEPTH:
             end = self._end_of(_TO_BRACKET, offset)
             mark = self._data[self._at + end : self._at + end + 1]
-            if not mark or (mark == b'"' and self._end_of(_OPEN_STRING, end)):
+            if not mark or (mark == b'"' and self._data.find(b"\n", self._at + end) < 0):
                 if not self._more():
                     break
                 continue
@@ -188,3 +182,16 @@ class Scanner:
                         return match.start() + 1 - self._at
             if not self._more():
                 return len(self._data) - self._at
+
+
+def _complaint(error: InvalidJson, text: bytes, line: int, column: int) -> tuple[str, bool]:
+    """What is wrong with a document that starts there, and whether it is that it stops short."""
+    reason = f"the text {error}"
+    if "not valid JSON" not in reason:
+        return reason, False
+    whole = text.decode()
+    before = whole[: error.offset]
+    breaks = before.count("\n")
+    column = len(before) - before.rfind("\n") + (0 if breaks else column)
+    place = f"at column {column}" + (f" of line {line + breaks}" if breaks else "")
+    return f"{reason.removesuffix(' at')} {place}", before == whole

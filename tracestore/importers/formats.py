@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import tzinfo
+from itertools import islice
 from pkgutil import resolve_name
 from typing import ClassVar, NamedTuple
 
@@ -24,6 +25,8 @@ FORMATS = {
 }
 """Each format's class, which is imported only when it is needed."""
 TRANSCRIPTS = ("openai", "anthropic")
+SAMPLE = 20
+"""How many of a file's documents may show that it is in another format."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,27 +113,37 @@ def format_named(name: str) -> type[Format]:
     return found
 
 
-def refuse_other_format(source: Source, chosen: str) -> None:
-    """Name the right format or command, if the file's first documents are clearly another's."""
-    own, start = format_named(chosen), source.peek()
-    if own.is_binary(start):
-        return
-    sample = source.sample()
-    if any(map(own.recognises, sample)):
-        return
-    if any(type(value) is dict and "tracestore_sealed" in value for value in sample):
+def of_format(
+    chosen: str, documents: Iterable[Document | Bad], name: str, start: bytes
+) -> Iterator[Document | Bad]:
+    """The documents of a file that starts with these bytes, unless the first few are another's."""
+    own, rest, chat = format_named(chosen), iter(documents), False
+    for document in islice(rest, SAMPLE):
+        value = document.value if isinstance(document, Document) else None
+        if own.recognises(value):
+            chat = False
+            yield document
+            break
+        _refuse_other(own, value, name, start)
+        chat = chat or (chosen not in TRANSCRIPTS and looks_like_chat(value))
+        yield document
+    if chat:
         raise TracestoreError(
-            f"{source.name} is a sealed export. Load it into a new store with `tracestore restore`."
-        )
-    for name in FORMATS:
-        other = format_named(name)
-        if other.is_binary(start) or any(map(other.recognises, sample)):
-            raise TracestoreError(
-                f"{source.name} holds {other.description}, not {own.description}. "
-                f"Pass --format {name}."
-            )
-    if chosen not in TRANSCRIPTS and any(map(looks_like_chat, sample)):
-        raise TracestoreError(
-            f"{source.name} holds chat messages, not {own.description}. "
+            f"{name} holds chat messages, not {own.description}. "
             "Pass --format openai or --format anthropic."
         )
+    yield from rest
+
+
+def _refuse_other(own: type[Format], value: Json, name: str, start: bytes) -> None:
+    if type(value) is dict and "tracestore_sealed" in value:
+        raise TracestoreError(
+            f"{name} is a sealed export. Load it into a new store with `tracestore restore`."
+        )
+    for format_name in FORMATS:
+        other = format_named(format_name)
+        if other.recognises(value) or (value is None and other.is_binary(start)):
+            raise TracestoreError(
+                f"{name} holds {other.description}, not {own.description}. "
+                f"Pass --format {format_name}."
+            )

@@ -4,7 +4,7 @@ import os
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from datetime import tzinfo
 
@@ -71,9 +71,9 @@ def ingest(
     options = _checked(Options(format, agent, timezone, keep_unknown, messages))
     converted = format_named(format).converted
     with ExitStack() as stack:
-        log = store if isinstance(store, Log) else _existing(store, stack)
+        target, log = (store.target, store) if isinstance(store, Log) else _existing(store, stack)
         if skip_bad is not None:
-            _refuse_overwriting(skip_bad, [*inputs, log.target] if log else inputs)
+            _refuse_overwriting(skip_bad, inputs, target)
         rejects = stack.enter_context(Rejects(skip=skip_bad is not None))
         spool = stack.enter_context(Spool())
         with Workers(workers, options) as readers:
@@ -121,24 +121,24 @@ def _checked(options: Options) -> Options:
     return options
 
 
-def _existing(target: str | os.PathLike[str], stack: ExitStack) -> Log | None:
+def _existing(target: str | os.PathLike[str], stack: ExitStack) -> tuple[str, Log | None]:
+    """Where the store is, and its log if there is one yet."""
     with closing(database_at(target)) as database:
         if revision_of(database) is None:
-            return None
-    return stack.enter_context(Log(target, create=False))
+            return database.target, None
+    return database.target, stack.enter_context(Log(target, create=False))
 
 
-def _refuse_overwriting(skip_bad: str | os.PathLike[str], precious: Sequence[File]) -> None:
-    for file in precious:
-        try:
+def _refuse_overwriting(skip_bad: str | os.PathLike[str], inputs: list[File], store: str) -> None:
+    taken = os.path.realpath(skip_bad) in (store, f"{store}-wal")
+    for file in inputs:
+        with suppress(OSError):
             found = os.stat(file if isinstance(file, str | os.PathLike) else file.fileno())
-            same = os.path.samestat(found, os.stat(skip_bad))
-        except OSError:
-            continue
-        if same:
-            raise TracestoreError(
-                f"--skip-bad would write over {skip_bad}, which is in use here. Name another file."
-            )
+            taken |= os.path.samestat(found, os.stat(skip_bad))
+    if taken:
+        raise TracestoreError(
+            f"--skip-bad would write over {skip_bad}, which is in use here. Name another file."
+        )
 
 
 def _read(

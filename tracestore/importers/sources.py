@@ -5,20 +5,16 @@ import os
 import re
 import zlib
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from io import BytesIO
-from itertools import islice
 from typing import BinaryIO, NamedTuple, TypeAlias
 
 from tracestore.importers.documents import BLOCK, Bad, Document, Scanner, TooLarge
 from tracestore.replay.bodies import MAX_RECORD_BYTES
-from tracestore.replay.codec import Json
 from tracestore.replay.errors import TracestoreError
 
 File: TypeAlias = str | os.PathLike[str] | BinaryIO
-
-_SAMPLE = 20
 
 # No line break lies in a string, and no object follows another without a comma, so this is a
 # place between two documents wherever it is found.
@@ -36,7 +32,7 @@ class Piece(NamedTuple):
 
 
 class Source:
-    """One input, unzipped. What a method has returned is used up, unless it says not."""
+    """One input, unzipped. What a method has returned is used up, except by `peek`."""
 
     def __init__(self, name: str, stream: BinaryIO) -> None:
         self.name = name
@@ -76,23 +72,6 @@ class Source:
         self._ahead = b""
         return data
 
-    def sample(self) -> list[Json]:
-        """The values of the first few documents. Uses nothing up."""
-        taken: list[bytes] = []
-
-        def read(size: int) -> bytes:
-            taken.append(self.read(size))
-            return taken[-1]
-
-        values = []
-        for found in islice(self._scan(read), _SAMPLE):
-            if isinstance(found, Document):
-                values.append(found.value)
-            if sum(map(len, taken)) > BLOCK:
-                break
-        self._ahead = b"".join([*taken, self._ahead])
-        return values
-
     def pieces(self) -> Iterator[Piece]:
         """As much as can be cut into pieces. `documents` gives the rest, which is never empty."""
         while len(data := self.peek()) == BLOCK:
@@ -104,13 +83,10 @@ class Source:
 
     def documents(self) -> Iterator[Document | Bad]:
         """The JSON documents, and what stands in the place of one but cannot be read."""
-        return self._scan(self.read)
-
-    def _scan(self, read: Callable[[int], bytes]) -> Iterator[Document | Bad]:
         if self.peek(2) in (BOM_UTF16_LE, BOM_UTF16_BE):
             raise TracestoreError(f"{self.name}: the file is UTF-16 text. Save it as UTF-8.")
         try:
-            yield from Scanner(read, self._line)
+            yield from Scanner(self.read, self._line)
         except TooLarge as error:
             raise self._too_large(f"{self.name}:{error.line}") from None
 

@@ -2,14 +2,19 @@
 
 import gc
 import os
+import signal
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Executor, Future
+from functools import partial
+from itertools import chain, islice
+from threading import Thread
 from typing import Self
 
 from tracestore.importers.batches import Batch, batches, piece_batches
-from tracestore.importers.formats import Options, format_named, refuse_other_format
-from tracestore.importers.sources import Source
+from tracestore.importers.formats import SAMPLE, Options, format_named, of_format
+from tracestore.importers.sources import Piece, Source
+from tracestore.replay.errors import TracestoreError
 
 _MOST_WORKERS = 6
 """Past this the one process that spools the results is the limit."""
@@ -36,24 +41,46 @@ class Workers:
             self._pool.shutdown(cancel_futures=True)
 
     def batches(self, source: Source) -> Iterator[Batch]:
-        options, chosen = self._options, format_named(self._options.format)
-        refuse_other_format(source, options.format)
-        if chosen.is_binary(source.peek()):
+        options, chosen, start = self._options, format_named(self._options.format), source.peek()
+        if chosen.is_binary(start):
             yield from batches(chosen(options).binary_documents(source), options)
             return
-        if self._count > 1 and chosen.independent:
-            yield from self._in_parallel(source)
-        yield from batches(source.documents(), options)
+        checked = partial(of_format, options.format, name=source.name, start=start)
+        pieces = source.pieces()
+        if self._count > 1 and chosen.independent and (first := next(pieces, None)):
+            deque(checked(islice(first.documents(), SAMPLE)), maxlen=0)
+            yield from self._in_parallel(chain([first], pieces))
+            yield from batches(source.documents(), options)
+        else:
+            yield from batches(checked(source.documents()), options)
 
-    def _in_parallel(self, source: Source) -> Iterator[Batch]:
+    def _in_parallel(self, pieces: Iterator[Piece]) -> Iterator[Batch]:
+        from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+
+        self._pool = self._pool or ProcessPoolExecutor(self._count, initializer=_start_worker)
         waiting: deque[Future[list[Batch]]] = deque()
-        for piece in source.pieces():
-            if self._pool is None:
-                from concurrent.futures import ProcessPoolExecutor
-
-                self._pool = ProcessPoolExecutor(self._count, initializer=gc.freeze)
-            waiting.append(self._pool.submit(piece_batches, piece, self._options))
-            if len(waiting) > 3 * self._count:
+        try:
+            for piece in pieces:
+                waiting.append(self._pool.submit(piece_batches, piece, self._options))
+                if len(waiting) > 2 * self._count:
+                    yield from waiting.popleft().result()
+            while waiting:
                 yield from waiting.popleft().result()
-        while waiting:
-            yield from waiting.popleft().result()
+        except BrokenProcessPool:
+            raise TracestoreError(
+                "a worker process died, perhaps for lack of memory. Nothing was appended."
+            ) from None
+
+
+def _start_worker() -> None:
+    """Leave Ctrl-C to the parent, and end with it: a pool's workers would wait for ever."""
+    from multiprocessing import parent_process
+
+    def end_with_parent() -> None:
+        if parent := parent_process():
+            parent.join()
+            os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    Thread(target=end_with_parent, daemon=True).start()
+    gc.freeze()
