@@ -50,6 +50,17 @@ _SPAN_REFERENCE = re.compile(r"(?:([0-9a-f]{32}):)?([0-9a-f]{16})").fullmatch
 _FIELD_IN_MESSAGE = re.compile(r"(?<!mean )`(\w+)")
 
 
+def agent_of(resource: Attributes) -> Json:
+    """The agent of a resource's spans. The last resort is the SDKs' own."""
+    for name in resource:
+        if name.startswith(PREFIX) and name != PREFIX + "agent":
+            raise InvalidRecord(
+                f"its resource has `{name[:100]}`, where only `{PREFIX}agent` belongs. "
+                "Put the others on spans and events."
+            )
+    return resource.get(PREFIX + "agent") or resource.get("service.name") or "unknown_service"
+
+
 def span_fields(attributes: Attributes, kind: str | None, trace: str) -> Attributes:
     """Take the `tracestore.*` attributes out, as fields of records."""
     names = [name for name in attributes if name.startswith(PREFIX)]
@@ -80,6 +91,7 @@ def record_of(data: Attributes, allowed: tuple[str, ...]) -> Record:
         reason = _FIELD_IN_MESSAGE.sub(
             lambda match: f"`{PREFIX}{match[1]}" if match[1] in allowed else match[0], str(error)
         )
+        reason = reason.replace(f"`{PREFIX}agent`", f"`{PREFIX}agent` or `service.name`")
         raise InvalidRecord(reason.replace(", or pass --timezone", "")) from None
 
 

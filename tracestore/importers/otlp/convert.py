@@ -23,8 +23,8 @@ from tracestore.replay.wording import shown
 
 # Records of one microsecond are read in log order, and spans arrive in any order. Where a cause
 # and its effect lie in different spans and the wrong order would give a wrong finding, they are
-# set this many microseconds apart. Requests, responses and plain decisions are never moved.
-_SHIFTS = {"run": -2, "thread": -1, "commit": 1, "validation": 2, "outcome": 3}
+# moved by this many ticks. Requests and responses are never moved.
+_SHIFTS = {"run": -2, "commit": 1, "validation": 2, "outcome": 3}
 
 _RANKS = {"event": 0, "opened": 1, "request": 2, "response": 3, "closed": 4}
 
@@ -53,17 +53,14 @@ class _Conversion:
     def __init__(self, span: Span, kind: Kind | None, agent: str | None) -> None:
         self.span, self.kind, self.key, self.renamed = span, kind, span.key, agent
         self.stated = stated = annotations.span_fields(span.attributes, kind, span.trace)
-        resource = span.origin.resource
-        self.agent = (
-            stated.get("agent")
-            or resource.get(PREFIX + "agent")
-            or resource.get("service.name")
-            or "unknown_service"
-        )
+        self.agent = stated.get("agent") or annotations.agent_of(span.origin.resource)
         caller = span.id if kind == "decision" else span.parent or span.id
         decision = stated.get("decision_id", f"{span.trace}:{caller}")
         self.decision = {"decision_id": decision, "thread": stated.get("thread", decision)}
         self.end = max(span.start, span.end)
+        # The JavaScript SDK cuts a span's start to the millisecond and measures on from there, so
+        # each span is up to 1 ms early, and a child often seems to end after its parent.
+        self.tick = 1000 if span.start % 10**6 == 0 and span.end % 10**6 else 1
 
     def records(self) -> Iterator[Placed]:
         if self.kind == "decision":
@@ -94,14 +91,15 @@ class _Conversion:
         span, stated = self.span, self.stated
         step = {"kind": "decision", **self.decision, **self._stated(BINDING)}
         # A decision is in the thread of its first record, and its children do not know that thread.
-        micros = span.start // 1000 + (_SHIFTS["thread"] if "thread" in stated else 0)
+        micros = span.start // 1000 - (1 if "thread" in stated else 0)
         opening = {**step, "phase": "opened", **self._stated(annotations.OPENING)}
         yield self._start("opened", opening, micros)
         closing = self._stated(annotations.CLOSING)
         committed = any(event.name == PREFIX + "commit" for event in span.events)
         if span.end and (closing or not committed):
-            # Rounding up keeps the end behind that of a child that ended a moment sooner.
-            micros = self.end // 1000 + _SHIFTS["commit"] if closing else -(-self.end // 1000)
+            # The latest that it may have ended, so that a child that ended sooner is never late.
+            exact = self.end % 1000 == 0 and self.tick == 1 and not closing
+            micros = self.end // 1000 + (0 if exact else _SHIFTS["commit"] * self.tick)
             yield self._end("closed", step | closing, micros)
 
     def _events(self) -> Iterator[Placed]:
@@ -113,7 +111,7 @@ class _Conversion:
             kind = event.name.removeprefix(PREFIX)
             try:
                 data, shift = self._event(event, kind)
-                micros = max(micros, event.nanos // 1000 + shift)
+                micros = max(micros, event.nanos // 1000 + shift * self.tick)
                 data = {"id": f"{self.key}:{number}.{kind}", "lost_before": lost, **data}
                 yield self._placed("event", data, micros, event.nanos, EVENT_FIELDS[kind])
             except InvalidRecord as error:
