@@ -1,12 +1,9 @@
 """From data to records, and from records to the bodies that the log stores."""
 
 from collections.abc import Mapping
-from decimal import Decimal
 from difflib import get_close_matches
 from typing import Any, get_args
 
-import msgspec
-from msgspec import Struct
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
@@ -73,33 +70,6 @@ def _refuse_newer(data: Mapping[str, Any]) -> None:
 def read_body(body: str | bytes) -> Record:
     """The record that a stored body holds."""
     return parse_record(loads(body), DECODED)
-
-
-class StateBody(Struct):
-    """What rebuilding a version needs of a stored state record."""
-
-    version: int
-    base_version: int | None = None
-    snapshot: dict[str, Any] | None = None
-    patch: list[dict[str, Any]] | None = None
-    format: int = FORMAT
-
-
-_decode_state = msgspec.json.Decoder(StateBody, float_hook=Decimal).decode
-
-
-def read_state_body(body: bytes) -> StateBody:
-    """`read_body` for a state record, and quicker: it was validated when it was stored."""
-    try:
-        state = _decode_state(body)
-        if state.format <= FORMAT:
-            return state
-    except ValueError:
-        pass
-    record = read_body(body)
-    if record.kind != "state":
-        raise InvalidRecord(f"record {record.id} is filed as a state. Run `tracestore verify`.")
-    return StateBody(record.version, record.base_version, record.snapshot, record.patch)
 
 
 def body_of(record: Record) -> bytes:

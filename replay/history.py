@@ -141,8 +141,8 @@ class History:
             return fact
         # Most requests get one response, so content is compared only once there is a second.
         if len(earlier) == 1:
-            self._first_deliveries[_content(self.record(earlier[0].id))] = earlier[0]
-        first = self._first_deliveries.setdefault(_content(record), fact)
+            self._first_deliveries[content_of(self.record(earlier[0].id))] = earlier[0]
+        first = self._first_deliveries.setdefault(content_of(self.record(record.id)), fact)
         fact.repeats = None if first is fact else first
         earlier.append(fact)
         return fact
@@ -299,7 +299,7 @@ def _effects(effects: Mapping[str, Json] | None) -> Effects | None:
     return tuple([(intern(pointer), added) for pointer, added in effects.items()])
 
 
-def _content(response: Record) -> tuple[str, bytes]:
+def content_of(response: Record) -> tuple[str, bytes]:
     """What a repeat has in common with its first delivery."""
     data = data_of(response)
     return data["request_id"], fingerprint(

@@ -86,14 +86,12 @@ class Links:
 
     def booked_effects(self, state: StateFact) -> Effects | None:
         """The effects of all the fills that `state` books, or None if any is not known."""
+        if not state.outcome_ids:
+            return ()
         if not all(self.history.find(id, OutcomeFact) for id in state.outcome_ids):
             return None
-        effects = []
-        for fill in self.booked(state) if state.outcome_ids else ():
-            if (added := self.effects_of(fill)) is None:
-                return None
-            effects.extend(added)
-        return tuple(effects)
+        each = [self.effects_of(fill) for fill in self.booked(state)]
+        return None if None in each else tuple(effect for some in each for effect in some or ())
 
     @cached_property
     def _following(self) -> dict[str, list[ValidationFact | OutcomeFact]]:

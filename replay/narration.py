@@ -1,29 +1,15 @@
-"""Records and incidents in words, for those who would rather not read JSON."""
+"""Records in words, for those who would rather not read JSON."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from itertools import islice
 from typing import Any
 
-from tracestore.replay.audit import commits, states
-from tracestore.replay.audit.findings import Finding
-from tracestore.replay.audit.run import findings_on
 from tracestore.replay.codec import Json
-from tracestore.replay.facts import CommitFact, Fact, RequestFact, StateFact
+from tracestore.replay.facts import CommitFact, Fact, RequestFact
 from tracestore.replay.history import History
-from tracestore.replay.links import Links
 from tracestore.replay.records import Decision, Outcome, Request, Response, Run, State, Validation
 from tracestore.replay.values import diff
 from tracestore.replay.wording import counted, duration, listed, shown, signed, went
-
-_CAUSES = (
-    commits.obsolete_claim_used,
-    commits.duplicate_counted,
-    commits.unanswered_treated_as_resolved,
-    commits.action_not_rebound,
-    commits.deadline_missed,
-)
-"""What can lead a commit to break a limit, the most telling first."""
-_VERSIONS_BACK = 32
 
 
 def summary(history: History, fact: Fact) -> str:
@@ -124,56 +110,3 @@ _SUMMARIES: dict[str, Callable[[Any, History], str]] = {
     "state": _state,
     "run": _run,
 }
-
-
-def headline(links: Links, findings: Sequence[Finding]) -> str:
-    """One sentence that states the cause of the incident to which `findings` belong."""
-    history = links.history
-    root = history.facts[findings[0].incident or findings[0].record_id]
-    if isinstance(root, CommitFact):
-        return _bad_commit(links, root)
-    if isinstance(root, StateFact):
-        return _bad_state(links, root)
-    return f"In {history.agent}, {findings_on(links, root)[0].message}"
-
-
-def _bad_commit(links: Links, commit: CommitFact) -> str:
-    case, agent = commits.Case(links.history, commit), links.history.agent
-    cause = next((text for rule in _CAUSES for text in rule(case)), None)
-    breach = next(commits.breaches(case), None)
-    executed = links.execution(commit) == "executed"
-    harm = f"{commit.action_type} {'took' if executed else 'would have taken'} {breach}"
-    if cause is None:
-        return f"{agent} did not keep its limit: its {harm}."
-    cause = agent + cause.removeprefix(commit.id)
-    return cause if breach is None else f"{cause.removesuffix('.')}, so its {harm}."
-
-
-def _bad_state(links: Links, fact: StateFact) -> str:
-    case, agent = states.Case(links, fact), links.history.agent
-    unreconciled = next(states.unreconciled_change(case), None)
-    if unreconciled is None:
-        return f"In {agent}, {next(states.state_over_limit(case))}"
-    source = written_from(links, fact)
-    if source is None:
-        return f"In {agent}, {unreconciled}"
-    return (
-        f"{agent} seems to have written version {fact.version} from the outdated version {source}, "
-        f"which undid the changes in between: {unreconciled}"
-    )
-
-
-def written_from(links: Links, fact: StateFact) -> int | None:
-    """For an unreconciled state, an older version from which it would reconcile, if one is near.
-
-    That is the mark of a writer that read a state, and saved it after others had moved on.
-    """
-    case = states.Case(links, fact)
-    for _ in range(_VERSIONS_BACK):
-        if case.previous is None:
-            break
-        case.previous = links.history.states.predecessor(case.previous)
-        case.before = links.history.states.get(case.previous)
-        if case.before is not None and not any(states.mismatches(case)):
-            return case.previous
-    return None

@@ -1,7 +1,7 @@
 """JSON Pointers (RFC 6901), and patterns, in which `*` also matches every member of an object."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import lru_cache
 from itertools import islice
 from typing import Final, TypeAlias
@@ -81,7 +81,7 @@ def moved(pattern: str, before: Json, after: Json) -> Iterator[tuple[str, Json, 
     for token in tokens(pattern):
         below = []
         for pointer, old, new in layer:
-            for name in _names(old, new) if token == "*" else (token,):
+            for name in unshared_names(old, new) if token == "*" else (token,):
                 was, now = member(old, name), member(new, name)
                 if was is not now:
                     below.append((child(pointer, name), was, now))
@@ -91,10 +91,12 @@ def moved(pattern: str, before: Json, after: Json) -> Iterator[tuple[str, Json, 
     yield from layer
 
 
-def _names(old: Json, new: Json) -> Iterable[str]:
-    was, now = (value if type(value) is dict else {} for value in (old, new))
+def unshared_names(old: Json, new: Json) -> list[str]:
+    """The names at which two objects do not hold the very same value. Other values hold none."""
+    was, now = old if type(old) is dict else {}, new if type(new) is dict else {}
     changed = [name for name, value in now.items() if was.get(name, MISSING) is not value]
-    return changed + [name for name in was if name not in now]
+    kept = len(now) - sum(name not in was for name in changed)
+    return changed if kept == len(was) else changed + [name for name in was if name not in now]
 
 
 def without(document: Json, steps: Tokens) -> Json:

@@ -52,10 +52,12 @@ class States:
 
     def get(self, version: int | None) -> Json:
         """The state at `version`, or None if it cannot be rebuilt. It is shared: only read it."""
+        if version is None:
+            return None
         if version in self._recent:
             self._recent.move_to_end(version)
             return self._recent[version]
-        if version is None or version not in self.facts or version in self._faults:
+        if version not in self.facts or version in self._faults:
             return None
         state = self._rebuild(self.facts[version])
         if state is not None:

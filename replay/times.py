@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Any
 
 from tracestore.replay.amounts import EXACT, amount
-from tracestore.replay.codec import exact
+from tracestore.replay.codec import dumps, exact
 from tracestore.replay.errors import TracestoreError
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -38,7 +38,7 @@ def parse_time(value: Any, timezone: tzinfo | None = None) -> datetime:
             moment = _placed(moment, timezone, value)
         return moment.astimezone(UTC)
     except OverflowError:
-        raise ValueError(f'is outside the years 1 to 9999 ("{value}")') from None
+        raise ValueError(f"is outside the years 1 to 9999 ({_quoted(value)})") from None
 
 
 def optional_time(name: str, value: Any, timezone: tzinfo | None = None) -> datetime | None:
@@ -49,6 +49,10 @@ def optional_time(name: str, value: Any, timezone: tzinfo | None = None) -> date
         raise TracestoreError(f"{name} {error}.") from None
 
 
+def _quoted(written: Any) -> str:
+    return dumps(str(written)[:80])
+
+
 def _from_text(text: str) -> datetime:
     tidy = _ZONE_SPELLING.sub(
         lambda match: "Z" if match.end() == len(match.string) else "", text[:80].strip().upper()
@@ -57,18 +61,18 @@ def _from_text(text: str) -> datetime:
         return datetime.fromisoformat(tidy)
     except ValueError:
         raise ValueError(
-            f'is not an ISO 8601 time ("{text[:80]}"). Write it like "2026-03-02T10:00:00Z"'
+            f'is not an ISO 8601 time ({_quoted(text)}). Write it like "2026-03-02T10:00:00Z"'
         ) from None
 
 
 def _placed(moment: datetime, timezone: tzinfo | None, written: Any) -> datetime:
     if timezone is None:
-        raise ValueError(f'has no time zone ("{written}"). Add one, or pass --timezone')
+        raise ValueError(f"has no time zone ({_quoted(written)}). Add one, or pass --timezone")
     first, second = (moment.replace(tzinfo=timezone, fold=fold) for fold in (0, 1))
     if first.utcoffset() != second.utcoffset():
         raise ValueError(
-            f'is ambiguous ("{written}"): daylight saving in {timezone} repeats or skips that '
-            "time. Add its offset"
+            f"is ambiguous ({_quoted(written)}): daylight saving in {timezone} repeats or skips "
+            "that time. Add its offset"
         )
     return first
 

@@ -7,7 +7,7 @@ from hashlib import sha256
 
 from tracestore.replay.amounts import EXACT
 from tracestore.replay.codec import Json, encode
-from tracestore.replay.pointers import MISSING, child
+from tracestore.replay.pointers import MISSING, child, unshared_names
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,10 +58,8 @@ def diff(before: Json, after: Json, path: str = "") -> Iterator[Change]:
     if before is after:
         return
     if type(before) is dict and type(after) is dict:
-        for key in sorted(before.keys() | after.keys()):
-            was, now = before.get(key, MISSING), after.get(key, MISSING)
-            if was is not now:
-                yield from diff(was, now, child(path, key))
+        for key in sorted(unshared_names(before, after)):
+            yield from diff(before.get(key, MISSING), after.get(key, MISSING), child(path, key))
     elif type(before) is list and type(after) is list and len(before) == len(after):
         for index, (was, now) in enumerate(zip(before, after, strict=True)):
             yield from diff(was, now, f"{path}/{index}")

@@ -14,6 +14,10 @@ if TYPE_CHECKING:
     from tracestore.log.log import Appended
     from tracestore.log.rows import Head
     from tracestore.log.verify import Verification
+    from tracestore.recorder.calls import Answer, Call, Reply
+    from tracestore.recorder.commits import Commit, CommitRefused
+    from tracestore.recorder.decision import LiveDecision
+    from tracestore.recorder.gate import Verdict
     from tracestore.recorder.recorder import Recorder
     from tracestore.replay.admission import Admission, ClaimAdmission
     from tracestore.replay.audit.findings import Finding, Unchecked
@@ -46,12 +50,16 @@ __all__ = [
     "Action",
     "Admission",
     "AgentSummary",
+    "Answer",
     "Appended",
     "AuditReport",
+    "Call",
     "Change",
     "Check",
     "Claim",
     "ClaimAdmission",
+    "Commit",
+    "CommitRefused",
     "Decision",
     "Dossier",
     "Event",
@@ -60,9 +68,11 @@ __all__ = [
     "Incident",
     "Ingested",
     "LedgerEntry",
+    "LiveDecision",
     "Outcome",
     "Record",
     "Recorder",
+    "Reply",
     "Request",
     "Response",
     "Run",
@@ -74,6 +84,7 @@ __all__ = [
     "Use",
     "Validation",
     "ValueChange",
+    "Verdict",
     "Verification",
     "run_fixture",
 ]
@@ -86,6 +97,10 @@ _MODULES = {
     "log.log": "Appended",
     "log.rows": "Head",
     "log.verify": "Verification",
+    "recorder.calls": "Answer Call Reply",
+    "recorder.commits": "Commit CommitRefused",
+    "recorder.decision": "LiveDecision",
+    "recorder.gate": "Verdict",
     "recorder.recorder": "Recorder",
     "replay.admission": "Admission ClaimAdmission",
     "replay.audit.findings": "Finding Unchecked",

@@ -19,9 +19,9 @@ from tracestore.replay.audit.findings import (
 )
 from tracestore.replay.audit.incidents import worst_first
 from tracestore.replay.audit.run import AgentAudit, audit
+from tracestore.replay.causes import headline
 from tracestore.replay.errors import TracestoreError, nearest
 from tracestore.replay.links import Execution, Links
-from tracestore.replay.narration import headline
 from tracestore.replay.wording import listed
 
 

@@ -1,10 +1,14 @@
 """From the log to replay: one agent's history at a fixed log position."""
 
+from collections.abc import Callable
+
+from tracestore.log.errors import StoreDamaged
 from tracestore.log.log import Log
 from tracestore.replay.bodies import read_body
 from tracestore.replay.errors import TracestoreError, nearest
 from tracestore.replay.facts import Fact
 from tracestore.replay.history import History
+from tracestore.replay.outlines import read_outline
 from tracestore.replay.records import Record
 from tracestore.replay.wording import listed
 
@@ -17,17 +21,25 @@ def position(log: Log, known_at: int | None) -> int:
     return head if known_at is None else min(known_at, head)
 
 
-def load_history(log: Log, agent: str, upto: int) -> History:
-    """The facts of `agent` up to position `upto`. Bodies stay in the log until asked for."""
+def load_history(
+    log: Log, agent: str, upto: int, see: Callable[[int, Record], object] | None = None
+) -> History:
+    """The facts of `agent` up to position `upto`. Bodies stay in the log until asked for.
+
+    `see` is shown each record's position and outline, in the agent's order.
+    """
 
     def load(id: str) -> Record:
         entry = log.find(agent, id)
-        assert entry is not None
+        if entry is None:
+            raise StoreDamaged(f"{log.name} has lost track of {id}. Run `tracestore verify`.")
         return read_body(entry.body)
 
     history = History(agent, load)
     for entry in log.ordered(agent, upto=upto):
-        history.add(read_body(entry.body))
+        history.add(outline := read_outline(entry.body))
+        if see:
+            see(entry.seq, outline)
     return history
 
 

@@ -11,11 +11,12 @@ from tracestore.cache.checkpoints import Checkpoint, Checkpoints
 from tracestore.histories import load_history
 from tracestore.log.log import Log
 from tracestore.log.rows import Entry
-from tracestore.replay.bodies import StateBody, read_state_body
 from tracestore.replay.codec import encode, loads
 from tracestore.replay.errors import CannotRebuild, TracestoreError
 from tracestore.replay.fields import MAX_INTEGER
+from tracestore.replay.outlines import read_outline
 from tracestore.replay.patches import Draft
+from tracestore.replay.records import State
 from tracestore.replay.state import advance, base_of, missing_base
 from tracestore.replay.times import format_time, from_micros, to_micros
 from tracestore.replay.values import equal
@@ -24,7 +25,7 @@ _CHECKPOINT_STEPS = 8
 _MOST_PER_PAGE = 1024
 _MOST_UNSAVED_BYTES = 4 * 2**20
 
-_Link = tuple[Entry, StateBody]
+_Link = tuple[Entry, State]
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,7 +130,9 @@ class StateReader:
         links = []
         for entry in self._log.states_down(agent, top, limit=most, above=above, upto=upto):
             if entry.state_version == top:
-                body = read_state_body(entry.body)
+                body = read_outline(entry.body)
+                if body.kind != "state" or body.version != top:
+                    raise CannotRebuild(f"record {entry.seq} is misfiled. Run `tracestore verify`")
                 links.append((entry, body))
                 if body.snapshot is not None:
                     break

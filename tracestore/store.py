@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
     from tracestore.agents import AgentSummary
+    from tracestore.analytics.stats import Stats
     from tracestore.audits import AuditReport
     from tracestore.fleet import Progress
     from tracestore.importers.ingest import Ingested
@@ -272,19 +273,24 @@ class Store:
 
         return connect(self._log, executor=executor)
 
-    def stats(self, *, executor: Executor | None = None) -> Any:
+    def stats(self, *, executor: Executor | None = None, progress: Progress | None = None) -> Stats:
         """Latency and failure shares for each tool, and incident rates for each build and model."""
         from tracestore.analytics.stats import stats
 
-        return stats(self._log, executor=executor)
+        return stats(self._log, executor=executor, progress=progress)
 
     def export_parquet(
-        self, out: _Path, *, agent: str | None = None, executor: Executor | None = None
-    ) -> Any:
+        self,
+        out: _Path,
+        *,
+        agent: str | None = None,
+        executor: Executor | None = None,
+        progress: Progress | None = None,
+    ) -> list[Path]:
         """Write every view as partitioned Parquet files under the folder `out`."""
         from tracestore.analytics.export import export_parquet
 
-        return export_parquet(self._log, out, agent=agent, executor=executor)
+        return export_parquet(self._log, out, agent=agent, executor=executor, progress=progress)
 
     def _links(self, agent: str, known_at: int | None = None) -> Links:
         upto = position(self._log, known_at)

@@ -122,18 +122,21 @@ def action_not_rebound(case: Case) -> Iterator[str]:
 
 
 def limit_breached(case: Case) -> Iterator[str]:
-    for breach in breaches(case):
-        yield f"{case.commit.id} would take {breach} (version {case.commit.current})."
+    for pointer, held, total, how in breaches(case):
+        yield (
+            f"{case.commit.id} would take {pointer} from {held:f} to {total:f}, {how} "
+            f"(version {case.commit.current})."
+        )
 
 
-def breaches(case: Case) -> Iterator[str]:
-    """As in "/portfolio/X from 16 to 21, above its limit of 18"."""
+def breaches(case: Case) -> Iterator[tuple[str, Decimal, Decimal, str]]:
+    """(pointer, amount there, amount with the effect, how that is outside its limit)."""
     for pointer, value, effect, limit in case.pressed:
         held = ZERO if value is MISSING else amount(value)
         if held is not None:
             total = EXACT.add(held, effect)
             if how := limit.above(total) if effect > 0 else limit.below(total):
-                yield f"{pointer} from {held:f} to {total:f}, {how}"
+                yield pointer, held, total, how
 
 
 def deadline_missed(case: Case) -> Iterator[str]:

@@ -7,12 +7,13 @@ from datetime import datetime
 
 from tracestore.replay.audit.findings import Finding
 from tracestore.replay.audit.run import findings_on
+from tracestore.replay.causes import written_from
 from tracestore.replay.codec import Json
 from tracestore.replay.errors import TracestoreError, nearest
 from tracestore.replay.facts import CommitFact, OutcomeFact, StateFact
 from tracestore.replay.investigation.dossier import citations
 from tracestore.replay.links import Links
-from tracestore.replay.narration import summary, written_from
+from tracestore.replay.narration import summary
 from tracestore.replay.pointers import MISSING, all_pointers, tokens, value_at
 from tracestore.replay.values import equal
 from tracestore.replay.wording import counted, listed

@@ -10,7 +10,8 @@ from pathlib import Path
 import click
 
 TOPICS = [
-    "bulk",
+    "ingest",
+    "reading",
     "appends",
     "states",
     "queries",

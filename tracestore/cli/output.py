@@ -12,7 +12,7 @@ from typing import Any
 
 import click
 
-from tracestore.replay.plain_text import safe
+from tracestore.replay.plain_text import safe as safe
 
 _UNSAFE_IN_JSON = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
@@ -52,12 +52,17 @@ def note(text: str) -> None:
     click.echo("\n".join(map(safe, text.split("\n"))), err=True)
 
 
-def print_json(value: Any, *, indented: bool = False) -> None:
-    """One JSON document on stdout: exact numbers, records, dataclasses and times."""
+def json_bytes(value: Any, *, indent: int | None = None) -> bytes:
+    """JSON for exact numbers, records, dataclasses and times, that a terminal will not act on."""
     from tracestore.replay.codec import dumps
 
-    text = dumps(value, indent=2 if indented or sys.stdout.isatty() else None)
-    click.echo(_UNSAFE_IN_JSON.sub(lambda match: f"\\u{ord(match[0]):04x}", text).encode())
+    text = dumps(value, indent=indent)
+    return _UNSAFE_IN_JSON.sub(lambda match: f"\\u{ord(match[0]):04x}", text).encode()
+
+
+def print_json(value: Any, *, indented: bool = False) -> None:
+    """One JSON document on stdout, indented for a terminal."""
+    click.echo(json_bytes(value, indent=2 if indented or sys.stdout.isatty() else None))
 
 
 def print_table(

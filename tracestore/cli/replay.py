@@ -94,6 +94,6 @@ def print_admission(admission: Admission) -> None:
 def print_claim(claim: ClaimAdmission, role: str = "") -> None:
     from tracestore.replay.times import format_time
 
-    source = claim.source_at and f"as of {format_time(claim.source_at)}"
+    source = f"as of {format_time(claim.source_at)}" if claim.source_at else ""
     about = ", ".join(filter(None, [claim.type, source, role]))
     say(f"{claim.disposition:<12} {claim.id} ({about}): {claim.reason}", indent=2, hang=13)

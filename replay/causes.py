@@ -1,0 +1,99 @@
+"""The cause of an incident, in one sentence."""
+
+from collections.abc import Sequence
+
+from tracestore.replay.admission import admit_claim
+from tracestore.replay.amounts import amount
+from tracestore.replay.audit import commits, states
+from tracestore.replay.audit.findings import Finding
+from tracestore.replay.audit.run import findings_on
+from tracestore.replay.facts import CommitFact, RequestFact, StateFact
+from tracestore.replay.links import Links
+from tracestore.replay.wording import shown
+
+_OTHER_CAUSES = (
+    commits.duplicate_counted,
+    commits.unanswered_treated_as_resolved,
+    commits.action_not_rebound,
+    commits.deadline_missed,
+)
+"""What else can lead a commit astray than a stale claim, the most telling first."""
+_VERSIONS_BACK = 32
+
+
+def headline(links: Links, findings: Sequence[Finding]) -> str:
+    """One sentence that states the cause of the incident to which `findings` belong."""
+    history = links.history
+    root = history.facts[findings[0].incident or findings[0].record_id]
+    if isinstance(root, CommitFact):
+        return _bad_commit(links, root, findings)
+    if isinstance(root, StateFact):
+        return _bad_state(links, root)
+    return f"In {history.agent}, {findings_on(links, root)[0].message}"
+
+
+def _bad_commit(links: Links, commit: CommitFact, findings: Sequence[Finding]) -> str:
+    case, agent = commits.Case(links.history, commit), links.history.agent
+    others = (text.removeprefix(commit.id)[1:-1] for rule in _OTHER_CAUSES for text in rule(case))
+    cause, stale_value = _stale_claim(case) or (next(others, None), None)
+    for pointer, held, total, how in commits.breaches(case):
+        verb = "took" if links.execution(commit) == "executed" else "would have taken"
+        what = "that" if stale_value == (pointer, held) else f"{pointer} from {held:f}"
+        harm = f"its {commit.action_type} {verb} {what} to {total:f}, {how}"
+        return f"{agent} {cause}, so {harm}." if cause else f"{agent} overran a limit: {harm}."
+    for finding in findings:
+        if state := links.history.find(finding.record_id, StateFact):
+            for pointer, total, how in states.new_breaches(states.Case(links, state)):
+                return f"{agent} {cause}, and {pointer} ended at {total:f}, {how}."
+    return f"{agent} {cause}."
+
+
+def _stale_claim(case: commits.Case) -> tuple[str, object] | None:
+    """A clause on the first stale claim that was relied on, and the pointer and value it names."""
+    history = case.history
+    for (response, claim), disposition in case.cited.items():
+        request = history.find(response.request_id, RequestFact)
+        if request is None or disposition not in ("recompute", "refresh"):
+            continue
+        record = history.record(response.id)
+        assert record.kind == "response"
+        named = (one for one in record.claims or () if one.id == claim.id)
+        text = next((one.text for one in named), None)
+        relied = f"relied on {shown(text, 120) if text else 'an answer'} from {request.tool}"
+        admission = admit_claim(history, claim, response, case.commit)
+        if len(admission.changes) != 1:
+            return f"{relied}, but {admission.reason}", None
+        [change] = admission.changes
+        went = f"{change.path} had gone from {shown(change.before)} to {shown(change.after)}"
+        return f"{relied}, but {went} since it asked", (change.path, amount(change.after))
+    return None
+
+
+def _bad_state(links: Links, fact: StateFact) -> str:
+    case, agent = states.Case(links, fact), links.history.agent
+    unreconciled = next(states.unreconciled_change(case), None)
+    if unreconciled is None:
+        return f"In {agent}, {next(states.state_over_limit(case))}"
+    source = written_from(links, fact)
+    if source is None:
+        return f"In {agent}, {unreconciled}"
+    return (
+        f"{agent} seems to have written version {fact.version} from the outdated version {source}, "
+        f"which undid the changes in between: {unreconciled}"
+    )
+
+
+def written_from(links: Links, fact: StateFact) -> int | None:
+    """For an unreconciled state, an older version from which it would reconcile, if one is near.
+
+    That is the mark of a writer that read a state, and saved it after others had moved on.
+    """
+    case = states.Case(links, fact)
+    for _ in range(_VERSIONS_BACK):
+        if case.previous is None:
+            break
+        case.previous = links.history.states.predecessor(case.previous)
+        case.before = links.history.states.get(case.previous)
+        if case.before is not None and not any(states.mismatches(case)):
+            return case.previous
+    return None
