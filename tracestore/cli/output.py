@@ -37,8 +37,8 @@ def say(text: str = "", *, indent: int = 0, hang: int = 0, style: str = "") -> N
         break_on_hyphens=False,
     )
     if style and not os.environ.get("NO_COLOR"):
-        colour = None if style in ("bold", "dim") else style
-        lines = click.style(lines, fg=colour, bold=style == "bold", dim=style == "dim")
+        look: dict[str, Any] = {style: True} if style in ("bold", "dim") else {"fg": style}
+        lines = click.style(lines, **look)
     click.echo(lines)
 
 
