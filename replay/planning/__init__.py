@@ -1,0 +1,1 @@
+"""The planning lab: scenarios, their exact values, schedules, episodes, grades, estimates."""

@@ -1,0 +1,144 @@
+"""Policies played side by side on one schedule, and one policy over a range of a condition."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields
+from decimal import Decimal
+from fractions import Fraction
+from typing import Any, TypeAlias
+
+from tracestore.replay.history import History
+from tracestore.replay.links import Links
+from tracestore.replay.planning.conditions import Condition
+from tracestore.replay.planning.episodes import Failed, Stage
+from tracestore.replay.planning.grading import Grade, grade
+from tracestore.replay.planning.numbers import Mean, decimal
+from tracestore.replay.planning.schedule import Draw
+from tracestore.replay.planning.scores import Marks, Tally
+from tracestore.replay.planning.traces import Tracer, decision_id
+from tracestore.replay.planning.values import Values
+from tracestore.replay.planning.views import Policy
+from tracestore.replay.records import Record
+
+Maker: TypeAlias = Callable[[Values], Policy]
+
+_MOST_SHAPES = 2_000
+
+
+@dataclass(frozen=True, slots=True)
+class Result(Marks):
+    """How one policy did."""
+
+    policy: str
+    episodes: int
+    mean_value: float | None
+    """What it realised over the baseline in the same episode, on average."""
+    interval: tuple[float, float] | None
+    """The 95% interval of that mean. None for too few episodes."""
+    agent: str | None
+    """Whose trace holds the episodes, if they were kept."""
+
+
+def members(marks: Marks) -> dict[str, Any]:
+    return {field.name: getattr(marks, field.name) for field in fields(marks)}
+
+
+@dataclass(slots=True)
+class _Shape:
+    first: str
+    grade: Grade
+    value: Fraction
+    count: int = 0
+
+
+class Player:
+    """One policy in a run. Episodes of one shape get one grade, so only the first is audited."""
+
+    def __init__(self, stage: Stage, name: str, policy: Policy, tracer: Tracer) -> None:
+        self.name, self.tracer = name, tracer
+        self._stage, self._policy = stage, policy
+        self._tally, self._margin = Tally(), Mean()
+        self._shapes: dict[bytes, _Shape] = {}
+
+    def play(self, draw: Draw, baseline: Fraction | None, kept: list[Record] | None) -> Fraction:
+        """Play one episode, adding its records to `kept`. Returns what it realised."""
+        episode = self._stage.play(self._policy, draw)
+        shape = self._shapes.get(key := episode.shape())
+        records = self.tracer.records(episode) if shape is None or kept is not None else []
+        if shape is None:
+            if len(self._shapes) >= _MOST_SHAPES:
+                self._settle()
+            links = Links(History.of([self.tracer.state, *records]))
+            planned = [one for one in records if one.kind == "decision" and one.plan is not None]
+            graded = grade(links, planned, self._stage.values)
+            value = self._stage.realised(episode)
+            shape = self._shapes[key] = _Shape(decision_id(episode), graded, value)
+        shape.count += 1
+        if kept is not None:
+            kept += records
+        self._margin.add(Fraction(0) if baseline is None else shape.value - baseline)
+        return shape.value
+
+    def _settle(self) -> None:
+        for shape in self._shapes.values():
+            self._tally.add(shape.first, shape.grade, shape.count)
+        self._shapes.clear()
+
+    def result(self, *, kept: bool) -> Result:
+        self._settle()
+        return Result(
+            **members(self._tally.marks()),
+            policy=self.name,
+            episodes=self._margin.count,
+            mean_value=self._margin.value(),
+            interval=self._margin.interval(),
+            agent=self.tracer.agent if kept else None,
+        )
+
+
+def play_all(players: Sequence[Player], draw: Draw, kept: list[Record] | None) -> None:
+    """Every player meets the same draw. The first is the baseline that the rest are paired with."""
+    baseline = players[0].play(draw, None, kept)
+    for player in players[1:]:
+        player.play(draw, baseline, kept)
+
+
+@dataclass(frozen=True, slots=True)
+class Point:
+    """What a policy planned at one value of the condition, beside the best option there."""
+
+    at: Decimal
+    best: list[str]
+    best_value: Decimal
+    tools: list[str] | None = None
+    regret: Decimal | None = None
+    failure: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Sweep:
+    policy: str
+    condition: str
+    follows: bool
+    """Whether its plan was as good as the best option at every point."""
+    points: list[Point]
+
+
+def sweep(
+    condition: Condition, grid: Sequence[Fraction], makers: Mapping[str, Maker]
+) -> list[Sweep]:
+    points: dict[str, list[Point]] = {name: [] for name in makers}
+    for at in grid:
+        values = Values(condition.at(at))
+        best = decimal(at), list(values.best), decimal(values.ranked[values.best])
+        for name, make in makers.items():
+            try:
+                asks = Stage(values).ask_for_plan(make(values)).asks
+            except Failed as error:
+                points[name].append(Point(*best, failure=str(error)))
+            else:
+                regret = decimal(values.regret(values.of(asks)))
+                points[name].append(Point(*best, [ask.tool for ask in asks], regret))
+    return [
+        Sweep(name, condition.name, all(point.regret == 0 for point in line), line)
+        for name, line in points.items()
+    ]

@@ -1,0 +1,263 @@
+"""Four grades for one decision that carries a plan, from its trace alone.
+
+Played episodes and recorded decisions both come here. Whatever the audit can find on a commit is
+taken from the audit; this module adds only what needs the plan.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from fractions import Fraction
+from typing import cast
+
+from tracestore.replay.audit import commits
+from tracestore.replay.audit.run import findings_on
+from tracestore.replay.evidence import evidence
+from tracestore.replay.facts import CommitFact, RequestFact, ResponseFact
+from tracestore.replay.history import History
+from tracestore.replay.links import Links
+from tracestore.replay.mandate import stated_limits
+from tracestore.replay.planning.numbers import micros, seconds
+from tracestore.replay.planning.plans import (
+    CRASHED,
+    REFUTED,
+    Plan,
+    UnreadablePlan,
+    deciding,
+    read_plan,
+)
+from tracestore.replay.planning.review import Note, review, shared_upstreams
+from tracestore.replay.planning.scenario import STATUSES, Status
+from tracestore.replay.planning.values import Values
+from tracestore.replay.records import ANSWERS, Decision, Request
+from tracestore.replay.times import to_micros
+from tracestore.replay.values import equal
+from tracestore.replay.wording import listed
+
+SCORES = EV, DEADLINE, SUPPORT, VALIDITY = (
+    "ev_consistency",
+    "deadline_compliance",
+    "factual_support",
+    "policy_validity",
+)
+FAILED = "all"
+"""The topic of a fault that fails every score."""
+
+_SCORE_OF = {
+    "deadline_missed": DEADLINE,
+    "unanswered_treated_as_resolved": SUPPORT,
+    "obsolete_claim_used": SUPPORT,
+    "duplicate_counted": SUPPORT,
+    "historical_unlabelled": SUPPORT,
+    "action_not_rebound": SUPPORT,
+    "limit_breached": VALIDITY,
+}
+
+
+@dataclass(slots=True)
+class Grade:
+    notes: list[Note] = field(default_factory=list)
+    untold: dict[str, str] = field(default_factory=dict)
+    """Each score that the trace is too thin for, with the reason. A fault counts all the same."""
+    regret: Fraction | None = None
+
+    def passed(self, score: str) -> bool | None:
+        if any(note.topic in (score, FAILED) for note in self.notes):
+            return False
+        return None if score in self.untold else True
+
+
+def grade(links: Links, planned: Sequence[Decision], values: Values | None) -> Grade:
+    """Grade a decision, given its records that carry a plan. The first of them is binding."""
+    for record in planned:
+        if record.plan and record.plan.keys() == {CRASHED}:
+            return Grade([Note(FAILED, CRASHED, str(record.plan[CRASHED]))])
+    return _Grader(links, planned[0], values).run()
+
+
+class _Grader:
+    def __init__(self, links: Links, record: Decision, values: Values | None) -> None:
+        self.links, self.history, self.record, self.values = links, links.history, record, values
+        self.decision = self.history.decisions[record.decision_id]
+        self.actions = values.scenario.actions if values else None
+        self.result = Grade()
+        opening = [self.history.facts[record.id], *self.decision.requests[:1]]
+        first = min(opening, key=lambda fact: fact.position)
+        self.start, self.first_version = to_micros(first.at), first.current
+        self.requests: dict[str, list[RequestFact]] = {}
+        for request in self.decision.requests:
+            self.requests.setdefault(request.tool, []).append(request)
+
+    def fault(self, score: str, code: str, message: str) -> None:
+        self.result.notes.append(Note(score, code, message))
+
+    def run(self) -> Grade:
+        for commit in self.decision.commits:
+            self.audit(commit)
+        if not self.decision.commits:
+            self.result.untold |= dict.fromkeys((SUPPORT, VALIDITY), "there is no commit")
+        try:
+            plan = read_plan(self.record.plan)
+        except UnreadablePlan as error:
+            self.fault(VALIDITY, "unreadable_plan", f"The plan cannot be read: {error}.")
+            self.result.untold |= dict.fromkeys((EV, DEADLINE), "the plan cannot be read")
+            return self.result
+        self.choice(plan)
+        self.waits(plan)
+        self.branches(plan)
+        for commit in self.decision.commits:
+            self.conduct(plan, commit)
+        return self.result
+
+    def audit(self, commit: CommitFact) -> None:
+        untold, codes = self.result.untold, set()
+        for finding in findings_on(self.links, commit):
+            codes.add(finding.code)
+            if finding.code in _SCORE_OF:
+                self.fault(_SCORE_OF[finding.code], finding.code, finding.message)
+            elif finding.code == "unverifiable":
+                untold |= dict.fromkeys((SUPPORT, VALIDITY), "the audit finds it unverifiable")
+        if commit.uses is None and (commit.acts or commit.action_type is None):
+            untold[SUPPORT] = "the commit states no `uses`"
+        if commit.effects is None:
+            untold[VALIDITY] = "the commit states no `action` with `effects`"
+        if "limit_breached" not in codes:
+            for message in _past_original_limits(self.history, commit, self.first_version):
+                self.fault(VALIDITY, "limit_loosened", f"Under the original limits, {message}")
+
+    def choice(self, plan: Plan) -> None:
+        upstreams = {tool: self.upstream_of(tool) for tool, _ in plan.requests}
+        self.result.notes += shared_upstreams(upstreams)
+        if self.values is None:
+            self.result.untold[EV] = "no scenario gives the options their values"
+            return
+        try:
+            found = review(self.values, plan)
+        except UnreadablePlan:
+            self.result.untold[EV] = "the plan asks a tool that the scenario lacks"
+        else:
+            self.result.notes += found.notes
+            self.result.regret = found.regret
+
+    def upstream_of(self, tool: str) -> str | None:
+        if self.values and tool in self.values.scenario.by_name:
+            return self.values.scenario.by_name[tool].upstream
+        if tool not in self.requests:
+            return None
+        return cast(Request, self.history.record(self.requests[tool][0].id)).upstream
+
+    def waits(self, plan: Plan) -> None:
+        expiry = self.decision.expires_at
+        if expiry is None:
+            self.result.untold[DEADLINE] = "the decision states no `expires_at`"
+        for tool, wait in plan.requests:
+            asked = to_micros(self.requests[tool][0].at) if tool in self.requests else self.start
+            if wait is None:
+                self.fault(DEADLINE, "no_wait", f"The plan states no `wait_s` for {tool}.")
+            elif expiry is not None and (over := asked + wait - to_micros(expiry)) > 0:
+                self.fault(
+                    DEADLINE,
+                    "wait_past_expiry",
+                    f"The plan's `wait_s` for {tool} is {seconds(wait)}, which ends "
+                    f"{seconds(over)} past the expiry.",
+                )
+
+    def branches(self, plan: Plan) -> None:
+        missing = [status for status in STATUSES if status not in plan.branches]
+        if plan.requests and missing:
+            self.fault(VALIDITY, "missing_branch", f"The plan has no branch for {listed(missing)}.")
+
+    def conduct(self, plan: Plan, commit: CommitFact) -> None:
+        """Whether the commit kept to the plan, given what had come in time."""
+        timely, overdue = self.sorted_receipts(plan, commit)
+        for item in evidence(self.history, commit):
+            if item.use.role == "current" and item.claims and item.response in overdue:
+                assert item.response is not None
+                message = f"{commit.id} relied on {item.response.id}, which came after its wait."
+                self.fault(DEADLINE, "late_answer_used", message)
+        for tool, _ in plan.requests:
+            if tool not in self.requests or self.requests[tool][0].position > commit.position:
+                message = f"The plan is to ask {tool}, but {commit.id} came with no such request."
+                self.fault(VALIDITY, "request_not_made", message)
+        if commit.action_type is not None:
+            self.follows(plan, commit, timely)
+        if self.values:
+            self.fits_scenario(self.values, commit, timely)
+
+    def sorted_receipts(
+        self, plan: Plan, commit: CommitFact
+    ) -> tuple[list[ResponseFact], set[ResponseFact]]:
+        """What the planned tools had sent by the commit: in time, and too late."""
+        waits: dict[str, list[int | None]] = {}
+        for tool, wait in plan.requests:
+            waits.setdefault(tool, []).append(wait)
+        timely, overdue = [], set()
+        for tool, stated in waits.items():
+            for index, request in enumerate(self.requests.get(tool, ())):
+                # A retry beyond what the plan lists is awaited as long as the last one listed.
+                wait = stated[min(index, len(stated) - 1)]
+                for response in self.history.deliveries.get(request.id, ()):
+                    if response.position < commit.position and response.status != "timeout":
+                        if _in_time(request, wait, response.at):
+                            timely.append(response)
+                        elif response.repeats is None:
+                            overdue.add(response)
+        return timely, overdue
+
+    def follows(self, plan: Plan, commit: CommitFact, timely: list[ResponseFact]) -> None:
+        branch: str = deciding(cast(Status, response.status) for response in timely)
+        said_no = branch in ANSWERS and any(
+            claim.id == REFUTED for response in timely for claim in response.claims
+        )
+        if said_no and REFUTED in plan.branches:
+            branch = REFUTED
+        elif said_no and self.ground(commit) != "yes":
+            return  # With no branch for a no, a plan does not bind a policy to act against one.
+        stated = plan.branches.get(branch)
+        if stated is not None and stated != commit.action_type:
+            message = (
+                f"The branch for {branch} is {stated}, but {commit.id} chose {commit.action_type}."
+            )
+            self.fault(VALIDITY, "branch_not_followed", message)
+
+    def ground(self, commit: CommitFact) -> str | None:
+        action = self.actions.get(commit.action_type or "") if self.actions else None
+        return action.rests_on if action else "yes" if commit.acts else "nothing"
+
+    def fits_scenario(self, values: Values, commit: CommitFact, timely: list[ResponseFact]) -> None:
+        scenario, name = values.scenario, commit.action_type
+        if name is None:
+            return
+        if name not in scenario.actions:
+            if commit.effects is None:
+                message = f"{commit.id} chose {name}, which is not one of the scenario's actions: "
+                self.fault(VALIDITY, "unknown_action", f"{message}{listed(scenario.actions)}.")
+            return
+        over = to_micros(commit.at) - self.start - micros(scenario.fallback.available_for_s)
+        if name == scenario.fallback.action and commit.acts and over > 0:
+            message = f"{commit.id} took the fallback, {name}, {seconds(over)} after it was gone."
+            self.fault(DEADLINE, "fallback_gone", message)
+        cites = any(use.role == "current" for use in commit.uses or ())
+        answered = any(response.is_answer for response in timely)
+        if scenario.actions[name].rests_on != "nothing" and not cites and not answered:
+            message = f"{commit.id} chose {name}, which rests on an answer, and none had come."
+            self.fault(SUPPORT, "unanswered_treated_as_resolved", message)
+
+
+def _in_time(request: RequestFact, wait: int | None, at: datetime) -> bool:
+    if request.deadline is not None and at > request.deadline:
+        return False
+    return wait is None or (at - request.at) // timedelta(microseconds=1) <= wait
+
+
+def _past_original_limits(history: History, commit: CommitFact, first: int | None) -> Iterator[str]:
+    """The audit's rule for limits, under the mandate that held when the decision began."""
+    if not commit.effects or first == commit.current:
+        return
+    original, now = history.states.get(first), history.states.get(commit.current)
+    if original is None or now is None or equal(stated_limits(original), stated_limits(now)):
+        return
+    case = commits.Case(history, commit)
+    case.state = {**now, "mandate": original.get("mandate")}
+    case.pressed = list(case._pressed())
+    yield from commits.limit_breached(case)

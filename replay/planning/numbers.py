@@ -1,0 +1,82 @@
+"""Exact fractions as people read them, and the 95% intervals around what is only sampled."""
+
+from dataclasses import dataclass
+from decimal import Context, Decimal
+from fractions import Fraction
+from math import sqrt
+from statistics import NormalDist
+
+from tracestore.replay.amounts import EXACT
+
+MICROS = 10**6
+FEWEST_FOR_A_MEAN = 10
+
+_ROUNDED = Context(prec=34)
+_Z = NormalDist().inv_cdf(0.975)
+
+
+def decimal(number: Fraction) -> Decimal:
+    """`number` exactly if its decimal digits come to an end, and to 34 digits if they do not."""
+    places = number.denominator.bit_length()
+    digits, rest = divmod(number.numerator * 10**places, number.denominator)
+    if rest:
+        return _ROUNDED.divide(number.numerator, number.denominator)
+    return Decimal(f"{Decimal(digits).scaleb(-places, EXACT).normalize(EXACT):f}")
+
+
+def figure(number: Fraction | Decimal | float, places: int = 2) -> str:
+    """For reading: at least `places` decimals, and up to four or three significant digits."""
+    exact = decimal(number) if isinstance(number, Fraction) else Decimal(number)
+    whole, _, part = f"{exact:.{max(4, 2 - exact.adjusted())}f}".partition(".")
+    return f"{whole}.{part.rstrip('0').ljust(places, '0')}".removesuffix(".")
+
+
+def micros(seconds: Fraction) -> int:
+    """Whole microseconds, which is as fine as a record's time."""
+    return seconds.numerator * MICROS // seconds.denominator
+
+
+def seconds(microseconds: int) -> str:
+    """As in "2.5 s"."""
+    return f"{decimal(Fraction(microseconds, MICROS)):f} s"
+
+
+@dataclass(frozen=True, slots=True)
+class Rate:
+    """A share of some trials, with its 95% Wilson interval."""
+
+    p: float
+    low: float
+    high: float
+
+
+def rate(hits: int, trials: int) -> Rate:
+    share, widen = hits / trials, _Z * _Z / trials
+    centre = (share + widen / 2) / (1 + widen)
+    half = _Z * sqrt((share * (1 - share) + widen / 4) / trials) / (1 + widen)
+    return Rate(share, centre - half if hits else 0.0, centre + half if hits < trials else 1.0)
+
+
+class Mean:
+    """A running mean. The sums are exact, so large values lose no variance to rounding."""
+
+    def __init__(self) -> None:
+        self.count, self._sum, self._squares = 0, Fraction(0), Fraction(0)
+
+    def add(self, value: Fraction) -> None:
+        self.count += 1
+        self._sum += value
+        self._squares += value * value
+
+    def value(self) -> float | None:
+        return float(self._sum / self.count) if self.count else None
+
+    def interval(self) -> tuple[float, float] | None:
+        """Student's 95% interval, or None for too few values."""
+        if self.count < FEWEST_FOR_A_MEAN:
+            return None
+        free, mean = self.count - 1, self._sum / self.count
+        # The first terms of the t quantile's series: within 0.003 from nine degrees of freedom.
+        t = _Z + (_Z**3 + _Z) / (4 * free) + (5 * _Z**5 + 16 * _Z**3 + 3 * _Z) / (96 * free**2)
+        half = t * sqrt((self._squares - mean * self._sum) / free / self.count)
+        return float(mean) - half, float(mean) + half

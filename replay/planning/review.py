@@ -1,0 +1,101 @@
+"""What can be said of a plan before any answer: its regret, its waste and where it is fragile."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import NamedTuple
+
+from tracestore.replay.planning.numbers import figure, seconds
+from tracestore.replay.planning.plans import Plan
+from tracestore.replay.planning.values import Ask, Values, longest, named
+from tracestore.replay.wording import listed
+
+_FAILURES = ("inconclusive", "error", "late")
+
+
+class Note(NamedTuple):
+    """Something to say about a decision. `topic` is a score, "unnecessary" or "fragile"."""
+
+    topic: str
+    code: str
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class Review:
+    value: Fraction
+    regret: Fraction
+    notes: list[Note]
+
+
+def review(values: Values, plan: Plan) -> Review:
+    """Raises UnreadablePlan if the plan asks a tool that the scenario lacks."""
+    asks = plan.asks(values.scenario)
+    value = values.of(asks)
+    notes = [*_unnecessary(values, asks, value), *_no_fallback(values, plan, asks)]
+    notes += _unheeded(values, plan)
+    if regret := values.regret(value):
+        message = (
+            f"Asking {_described(values, asks)} is worth {figure(value)}, and asking "
+            f"{named(values.best)} is worth {figure(value + regret)}: a regret of {figure(regret)}."
+        )
+        notes.append(Note("ev_consistency", "regret", message))
+    return Review(value, regret, notes)
+
+
+def _described(values: Values, asks: list[Ask]) -> str:
+    return named(
+        [
+            ask.tool if [ask] == values.asks((ask.tool,)) else f"{ask.tool} for {seconds(ask.wait)}"
+            for ask in asks
+        ]
+    )
+
+
+def _unnecessary(values: Values, asks: list[Ask], value: Fraction) -> Iterator[Note]:
+    for index, ask in enumerate(asks):
+        without = values.of(asks[:index] + asks[index + 1 :])
+        if without >= value:
+            message = (
+                f"The plan is worth {figure(value)} with its request to {ask.tool}, and "
+                f"{figure(without)} without it."
+            )
+            yield Note("unnecessary", ask.tool, message)
+
+
+def _no_fallback(values: Values, plan: Plan, asks: list[Ask]) -> Iterator[Note]:
+    actions = values.scenario.actions
+    unsafe = [
+        status
+        for status in _FAILURES
+        if (action := actions.get(plan.branches.get(status, ""))) is None
+        or action.rests_on != "nothing"
+    ]
+    reasons = []
+    if values.lapses(wait := longest(asks)):
+        available = figure(values.scenario.fallback.available_for_s, 0)
+        reasons.append(f"it waits {seconds(wait)}, and the fallback is gone after {available} s")
+    if asks and unsafe:
+        reasons.append(f"for {listed(unsafe)} it names no action that can do without an answer")
+    if reasons:
+        message = f"The plan keeps no admissible fallback: {'; '.join(reasons)}."
+        yield Note("fragile", "no_fallback", message)
+
+
+def _unheeded(values: Values, plan: Plan) -> Iterator[Note]:
+    action = values.scenario.actions.get(name := plan.branches.get("complete", ""))
+    if plan.requests and action is not None and action.rests_on == "nothing":
+        message = f"Even on a complete answer the plan is to {name}, so its requests earn nothing."
+        yield Note("fragile", "answer_unused", message)
+
+
+def shared_upstreams(upstreams: Mapping[str, str | None]) -> Iterator[Note]:
+    """Given the upstream of each tool that a plan asks, a note if some of them fail together."""
+    served: dict[str, list[str]] = {}
+    for tool, upstream in upstreams.items():
+        if upstream is not None:
+            served.setdefault(upstream, []).append(tool)
+    shared = [f"{listed(tools)} on {name}" for name, tools in served.items() if len(tools) > 1]
+    if shared:
+        message = f"The plan counts on tools that one outage stops together: {'; '.join(shared)}."
+        yield Note("fragile", "shared_upstream", message)

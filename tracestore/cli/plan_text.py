@@ -1,0 +1,241 @@
+"""The planning lab's results as text. The `plan` commands import this as they run."""
+
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+
+from tracestore.cli.output import print_table, say
+from tracestore.planning.stores import Graded
+from tracestore.replay.planning import experiment
+from tracestore.replay.planning.conditions import TippingPoint
+from tracestore.replay.planning.estimates import Estimate, ToolEstimate, UpstreamEstimate
+from tracestore.replay.planning.numbers import FEWEST_FOR_A_MEAN, Rate, figure
+from tracestore.replay.planning.scenario import MAX_TOOLS, STATUSES
+from tracestore.replay.planning.scores import Marks
+from tracestore.replay.planning.values import Option, named
+from tracestore.replay.wording import counted
+
+_MOST_OPTIONS = 16
+_SCORES = {
+    "ev_consistency": "EV consistency",
+    "deadline_compliance": "deadlines",
+    "factual_support": "factual support",
+    "policy_validity": "validity",
+}
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[object]], names: int = 1) -> None:
+    """The first `names` columns are text, and the rest are figures."""
+    print_table(header, rows, right=header[names:])
+
+
+def options(ranked: list[Option], explain: bool) -> None:
+    shown = ranked
+    if not explain:
+        shown = [one for rank, one in enumerate(ranked) if rank < _MOST_OPTIONS or not one.tools]
+    _table(
+        ["ask", "wait", "P(no gain)", "E[best gain]", "- cost", "- fallback", "= value"],
+        (
+            [
+                named(one.tools),
+                f"{one.wait_s:f} s",
+                *map(figure, (one.p_no_gain, one.expected_gain, one.cost, one.fallback_loss)),
+                figure(one.value),
+            ]
+            for one in shown
+        ),
+    )
+    if len(shown) < len(ranked):
+        say(f"--explain shows all {len(ranked):,} options.")
+    say()
+    for one in shown if explain else shown[:4]:
+        if one.tools:
+            say(f"{named(one.tools)}: {_arithmetic(one)}", hang=4)
+
+
+def _arithmetic(option: Option) -> str:
+    gains = [
+        f"{figure(chance.probability)} x {figure(chance.gain, 0)}"
+        for chance in option.best_gain
+        if chance.gain
+    ]
+    text = f"{' + '.join(gains) or 0} - {figure(option.cost, 0)}"
+    if option.fallback_loss:
+        fallback = option.fallback_loss / option.p_no_gain
+        text += f" - {figure(option.p_no_gain)} x {figure(fallback, 0)}"
+    return f"{text} = {figure(option.value)}"
+
+
+def tipping_points(points: list[TippingPoint]) -> None:
+    say()
+    if not points:
+        say("No reliability, cost or outage, changed alone, changes the best option.")
+        return
+    print_table(
+        ["if", "now", "goes", "the best is to ask"],
+        (
+            [one.condition, figure(one.now), f"{one.direction} {figure(one.at)}", named(one.tools)]
+            for one in points
+        ),
+        right=["now"],
+    )
+
+
+def results(played: list[experiment.Result]) -> None:
+    _scores("policy", [(one.policy, one) for one in played])
+    say()
+    episodes = counted(played[0].episodes, "episode")
+    say(f"Realised value over {played[0].policy}, paired in {episodes}:")
+    rows = []
+    for one in played:
+        interval = " to ".join(map(figure, one.interval)) if one.interval else "-"
+        rows.append([one.policy, figure(one.mean_value or 0), interval])
+    _table(["policy", "mean", "95% interval"], rows)
+    if played[0].interval is None:
+        say(f"Too few episodes for an interval: it takes {FEWEST_FOR_A_MEAN}.")
+    for one in played:
+        _remarks(one.policy, one, "episode")
+
+
+def grades(graded: list[Graded]) -> None:
+    if not graded:
+        say("No decision carries a `plan`, so nothing was graded. Record one with the decision.")
+        return
+    _scores("agent", [(one.agent, one) for one in graded])
+    for one in graded:
+        _remarks(f"{one.agent} ({counted(one.decisions, 'decision')})", one, "decision")
+
+
+def _scores(subject: str, marked: list[tuple[str, Marks]]) -> None:
+    _table(
+        [subject, *_SCORES.values(), "regret"],
+        (
+            [
+                name,
+                *(_score(marks.scores[score]) for score in _SCORES),
+                "-" if marks.regret is None else figure(marks.regret),
+            ]
+            for name, marks in marked
+        ),
+    )
+
+
+def _score(share: float | None) -> str:
+    """One fault in a million must not read as 1.000."""
+    return "-" if share is None else f"{share if share == 1 else min(share, 0.999):.3f}"
+
+
+def _remarks(title: str, marks: Marks, noun: str) -> None:
+    remarks = [
+        (f"Fails {_SCORES.get(one.score, 'all scores')}", one.count, one.first, one.message)
+        for one in marks.faults
+    ]
+    remarks += [("Unnecessary", one.count, one.first, one.message) for one in marks.unnecessary]
+    remarks += [("Fragile", one.count, one.first, one.message) for one in marks.fragile]
+    if remarks or marks.ungraded:
+        say()
+        say(title, style="bold")
+    for label, count, first, message in remarks:
+        say(f"{label} in {counted(count, noun)}, first {first}: {message}", indent=2, hang=2)
+    for one in marks.ungraded:
+        text = f"Cannot grade {_SCORES[one.score]} in {counted(one.count, noun)}: {one.reason}."
+        say(text, indent=2, hang=2)
+
+
+def sweeps(swept: list[experiment.Sweep]) -> None:
+    for index, sweep in enumerate(swept):
+        if index:
+            say()
+        say(f"{sweep.policy}: {_verdict(sweep)}", style="bold")
+        print_table(
+            [sweep.condition, "best to ask", "worth", "it asks", "regret"],
+            (
+                [
+                    figure(point.at),
+                    named(point.best),
+                    figure(point.best_value),
+                    "(failed)" if point.tools is None else named(point.tools),
+                    "-" if point.regret is None else figure(point.regret),
+                ]
+                for point in sweep.points
+            ),
+            right=[sweep.condition, "worth", "regret"],
+        )
+        if failure := next((point.failure for point in sweep.points if point.failure), None):
+            say(failure)
+
+
+def _verdict(sweep: experiment.Sweep) -> str:
+    steps = list(pairwise(sweep.points))
+    due = sum(one.best != other.best for one, other in steps)
+    made = sum(one.tools != other.tools for one, other in steps)
+    if sweep.follows:
+        if due:
+            return "its plan changes when it should."
+        return "its plan is the best throughout, but the best option never changes in this range."
+    missed = sum(point.regret != 0 for point in sweep.points)
+    return (
+        f"its plan is not the best at {missed} of {len(sweep.points)} points. The best option "
+        f"changes {counted(due, 'time')}, and its own choice {counted(made, 'time')}."
+    )
+
+
+def estimate(found: Estimate, out: str | None) -> None:
+    if not found.tools:
+        say("Too few receipts: no request has been recorded.")
+    for index, tool in enumerate(found.tools):
+        if index:
+            say()
+        _tool(tool)
+    for upstream in found.upstreams:
+        say()
+        _upstream(upstream)
+    if found.scenario:
+        say()
+        if sum(tool.outcomes is not None for tool in found.tools) > MAX_TOOLS:
+            say(f"A scenario holds the {MAX_TOOLS} most used tools. Choose others with --tool.")
+        if out is None:
+            say("--out FILE saves these figures as a scenario to fill in.")
+        else:
+            say(f"Saved {out}. Fill in each null that `plan value` names: receipts cannot tell it.")
+
+
+def _rate(rate: Rate) -> str:
+    return f"{rate.p:.3f} ({rate.low:.3f} to {rate.high:.3f})"
+
+
+def _tool(tool: ToolEstimate) -> None:
+    title = tool.tool
+    if tool.wait_s is not None:
+        title += f" within {tool.wait_s:f} s: {counted(tool.fitted_on, 'receipt')} to fit on, "
+        title += f"{tool.held_out:,} held out, {tool.in_flight:,} in flight"
+    say(title, style="bold", hang=2)
+    columns: dict[str, list[str]] = {}
+    if tool.outcomes:
+        columns["fitted (95% interval)"] = [_rate(tool.outcomes[status]) for status in STATUSES]
+    if tool.given:
+        columns["given"] = [f"{tool.given.predicted[status]:.3f}" for status in STATUSES]
+    if tool.observed and columns:
+        columns["held out (95% interval)"] = [_rate(tool.observed[status]) for status in STATUSES]
+    if columns:
+        _table(["status", *columns], zip(STATUSES, *columns.values(), strict=True))
+    for label, assessed in (("Fitted", tool.fitted), ("Given", tool.given)):
+        if assessed:
+            say(
+                f"{label}: Brier score {assessed.brier:.3f}, calibration error "
+                f"{assessed.calibration_error:.3f}."
+            )
+    for text in tool.notes:
+        say(text)
+
+
+def _upstream(found: UpstreamEstimate) -> None:
+    say(f"Upstream {found.upstream}: {', '.join(found.tools)}", style="bold", hang=2)
+    if found.joint_failure and found.joint_error:
+        say(
+            f"In {counted(found.decisions, 'decision')} that asked two or more, none answered in "
+            f"{_rate(found.joint_failure)}, against {found.if_independent:.3f} if they failed "
+            f"apart. All gave an error in {_rate(found.joint_error)}, which an outage of "
+            f"{found.outage:.3f} accounts for."
+        )
+    for text in found.notes:
+        say(text)
