@@ -11,6 +11,7 @@ from tracestore.recorder.values import plain, stored
 from tracestore.replay.amounts import EXACT, ZERO, amount
 from tracestore.replay.codec import Json, encode, exact
 from tracestore.replay.errors import TracestoreError
+from tracestore.replay.fields import MAX_INTEGER
 from tracestore.replay.mandate import mandate_version
 from tracestore.replay.patches import Operation, PatchFailed, apply_patch
 from tracestore.replay.pointers import MISSING, child, member, tokens, value_at
@@ -36,7 +37,8 @@ class Version:
 
     @property
     def mandate(self) -> int | None:
-        return mandate_version(self.state)
+        version = mandate_version(self.state)
+        return version if version is not None and abs(version) <= MAX_INTEGER else None
 
 
 class Book:
@@ -203,5 +205,5 @@ def _like(total: Decimal, was: Any, added: Any) -> tuple[Any, Json]:
         return f"{total:f}", f"{total:f}"
     if type(was) is int and total == int(total):
         return int(total), int(total)
-    floating = type(was) is float or (type(was) is int and type(added) is float)
-    return float(total) if floating else total, total
+    like = added if type(was) is int else was
+    return type(like)(total) if isinstance(like, float) else total, total

@@ -4,14 +4,16 @@ import weakref
 from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, Self
 
 from tracestore.recorder.book import Version
-from tracestore.recorder.journal import Journal
-from tracestore.recorder.values import stored
+from tracestore.recorder.journal import Journal, Noted
+from tracestore.recorder.values import payload, stored
 from tracestore.recorder.waiting import Signal, Waiter
 from tracestore.replay.bodies import data_of
-from tracestore.replay.history import OPAQUE, _content
+from tracestore.replay.history import OPAQUE, content_of
+from tracestore.replay.pointers import tokens
 from tracestore.replay.records import ANSWERS, Claim, Request, Response, ResponseStatus
 
 if TYPE_CHECKING:
@@ -31,7 +33,27 @@ class Reply:
     result_id: str | None = None
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(slots=True)
+class Sent:
+    """What the gate needs of a request."""
+
+    id: str
+    tool: str = ""
+    noted: Noted[Request] | None = None
+    """None if the log does not have it."""
+    bound: Version | None = None
+    depends_on: list[str] | None = None
+    deadline: datetime | None = None
+    asker: int = 0
+    """The serial number of the decision that asked."""
+
+    @classmethod
+    def of(cls, request: Request, bound: Version | None) -> Self:
+        noted = Noted(pair=(request, request))
+        return cls(request.id, request.tool, noted, bound, request.depends_on, request.deadline)
+
+
+@dataclass(eq=False, slots=True)
 class Answer:
     """One delivery, or the note that none came in time. `output` is the tool's own object."""
 
@@ -40,13 +62,20 @@ class Answer:
     tool: str
     status: ResponseStatus
     output: Any
-    claims: list[Claim]
-    _call: "Call" = field(repr=False)
-    _given: Response = field(repr=False)
-    _stored: Response = field(repr=False)
-    _first: "Answer | None" = field(repr=False)
-    """Its first delivery, if it is a repeat."""
+    _sent: Sent = field(repr=False)
+    _noted: Noted[Response] = field(repr=False)
     _serial: int = field(repr=False)
+    _first: "Answer | None" = field(repr=False, default=None)
+    """Its first delivery, if it is a repeat."""
+
+    @property
+    def claims(self) -> list[Claim]:
+        """What it asserts. A plain result is one conclusion, with the id `output`."""
+        return [claim.model_copy(deep=True) for claim in self._noted.given.claims or ()]
+
+    @property
+    def _stored(self) -> Response:
+        return self._noted.stored
 
 
 class Inbox:
@@ -61,27 +90,21 @@ class Inbox:
     def take(self, serial: int) -> list[Answer]:
         held = list(self._answers)
         self._answers.clear()
-        self._answers.extend(answer for answer in held if answer._call._asker >= serial)
-        return [answer for answer in held if answer._call._asker < serial]
+        self._answers.extend(answer for answer in held if answer._sent.asker >= serial)
+        return [answer for answer in held if answer._sent.asker < serial]
 
 
 class Call:
     """A recorded request. Any thread or task may deliver to it, any number of times."""
 
     def __init__(
-        self,
-        journal: Journal,
-        inbox: Inbox,
-        id: str,
-        request: Request | None,
-        bound: Version | None,
-        evidence: "Evidence | None" = None,
+        self, journal: Journal, inbox: Inbox, sent: Sent, evidence: "Evidence | None" = None
     ) -> None:
-        self.id, self.tool = id, request.tool if request else ""
-        self._journal, self._inbox, self._request, self._bound = journal, inbox, request, bound
+        self.id, self.tool = sent.id, sent.tool
+        self._journal, self._inbox, self._sent = journal, inbox, sent
+        sent.asker = evidence.serial if evidence else 0
         # Weak, or each decision would keep the one before it alive, through its inbox.
         self._evidence = weakref.ref(evidence) if evidence else None
-        self._asker = evidence.serial if evidence else 0
         self._answer: Answer | None = None
         """The first delivery, or the note of a timeout."""
         self._distinct: dict[tuple[str, bytes], Answer] = {}
@@ -91,6 +114,10 @@ class Call:
         """Whether it receives only the first, as when that is what `ask` returns."""
         self._error: BaseException | None = None
         self._signals: list[Signal] = []
+
+    @property
+    def _request(self) -> Request | None:
+        return self._sent.noted and self._sent.noted.stored
 
     def __repr__(self) -> str:
         return f"Call({self.id!r}, tool={self.tool!r})"
@@ -114,11 +141,15 @@ class Call:
         if claims:
             stated = [data_of(c) if isinstance(c, Claim) else stored(c) for c in claims]  # type: ignore[arg-type]
         elif str(status).lower() in ANSWERS:
-            depends_on = self._request.depends_on if self._request else None
-            stated = [{"id": OPAQUE.id, "type": "conclusion", "depends_on": depends_on}]
-        return self._deliver(
-            output, output=stored(kept), claims=stated, status=status, result_id=result_id
-        )
+            stated, depends_on = (
+                [{"id": OPAQUE.id, "type": "conclusion"}],
+                self._sent.depends_on,
+            )
+            if depends_on is not None:
+                stated[0]["depends_on"] = depends_on
+        if not claims and status == "complete" and result_id is None:
+            return self._record(output, payload(kept), {"claims": stated}, valid=True)
+        return self._deliver(output, output=kept, claims=stated, status=status, result_id=result_id)
 
     def fail(self, error: BaseException) -> Answer:
         """Record that the tool raised `error`."""
@@ -166,10 +197,10 @@ class Call:
             return self._answer is None
 
     def _time_left(self) -> float | None:
-        if self._request is None or self._request.deadline is None:
+        if self._sent.deadline is None:
             return None
         with self._journal.lock:
-            return (self._request.deadline - self._journal.now()).total_seconds()
+            return (self._sent.deadline - self._journal.now()).total_seconds()
 
     def _raised(self, error: BaseException) -> None:
         """Record a tool's exception, and keep it for `ask` to raise if that is still waiting."""
@@ -178,16 +209,23 @@ class Call:
                 self._error = error
             self.fail(error)
 
-    def _deliver(self, returned: Any, **fields: Any) -> Answer:
+    def _deliver(self, returned: Any, output: Any = None, **fields: Any) -> Answer:
         """Record a response with exactly these fields. The agent gets `returned` as its output."""
+        return self._record(returned, payload(output), fields, valid=False)
+
+    def _record(
+        self, returned: Any, text: bytes | None, fields: dict[str, Any], *, valid: bool
+    ) -> Answer:
         journal = self._journal
         with journal.lock:
             journal.serial += 1
             # Under the request's id, so that the log's index finds a request's deliveries.
             run = "" if self.id.startswith(journal.prefix) else journal.prefix
             id = f"{deliveries_prefix(self.id)}{run}r{journal.serial}"
-            given = journal.make(Response, id, None, request_id=self.id, **fields)
-            answer = self._remember(returned, given, journal.record(given), journal.serial)
+            fields = {"id": id, "at": journal.now(), "request_id": self.id, **fields}
+            noted = journal.note(Response, fields, "output", text, valid and not run)
+            status = "complete" if valid else noted.given.status
+            answer = self._remember(id, status, returned, noted, journal.serial)
             evidence = self._evidence() if self._evidence else None
             heard = evidence is not None and self._listening and answer._first is None
             if evidence is not None and heard:
@@ -200,30 +238,17 @@ class Call:
                 self._signals.pop()()
             return answer
 
-    def _remember(self, output: Any, given: Response, safe: Response, serial: int) -> Answer:
-        first = key = None
-        if self._answer is not None:
-            if not self._distinct:
-                self._distinct[_content(self._answer._stored)] = self._answer
-            first = self._distinct.get(key := _content(safe))
-        claims = list(given.claims or ())
-        answer = Answer(
-            safe.id,
-            self.id,
-            self.tool,
-            given.status,
-            output,
-            claims,
-            self,
-            given,
-            safe,
-            first,
-            serial,
-        )
-        if key is None:
+    def _remember(
+        self, id: str, status: ResponseStatus, output: Any, noted: Noted[Response], serial: int
+    ) -> Answer:
+        answer = Answer(id, self.id, self.tool, status, output, self._sent, noted, serial)
+        if self._answer is None:
             self._answer = answer
-        elif first is None:
-            self._distinct[key] = answer
+            return answer
+        if not self._distinct:
+            self._distinct[content_of(self._answer._stored)] = self._answer
+        first = self._distinct.setdefault(content_of(answer._stored), answer)
+        answer._first = None if first is answer else first
         return answer
 
 
@@ -246,3 +271,14 @@ def _are_claims(value: Any) -> bool:
     if type(value) not in (list, tuple) or not value:
         return False
     return all(isinstance(item, Claim) for item in value)
+
+
+def is_valid(tool: Any, type: Any, depends_on: list[str] | None, upstream: Any) -> bool:
+    """Whether these are sure to be valid and normalised fields of a request."""
+    try:
+        for pointer in depends_on or ():
+            tokens(pointer)
+    except (ValueError, TypeError, AttributeError):
+        return False
+    names = (tool, *(depends_on or ()), "" if upstream is None else upstream)
+    return type in ("tool", "model") and all(n.__class__ is str and n.isascii() for n in names)

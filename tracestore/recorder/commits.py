@@ -108,6 +108,7 @@ class Commits:
             records.append(journal.redacted(self._verdict(decision, "pass", draft.record.id)))
             self._refused = False
         self._count += 1
+        journal.sink.withdrawing |= draft.enforced
         draft.ticket = journal.write(records)
         decision._settle(True)
 

@@ -1,4 +1,4 @@
-"""One decision of a live agent: its questions, what it may believe, and its commit."""
+"""One decision of a live agent: its requests, what it may believe, and its commit."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -7,12 +7,12 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from tracestore.recorder import prompts
-from tracestore.recorder.calls import Answer, Call
+from tracestore.recorder.calls import Answer, Call, Sent, is_valid
 from tracestore.recorder.commits import COMMIT_TIMEOUT_S, Commit, Commits
 from tracestore.recorder.evidence import Evidence, claim_ids
 from tracestore.recorder.gate import Gate, Verdict
 from tracestore.recorder.invoke import input_of, name_of
-from tracestore.recorder.values import copied, pointers, stored
+from tracestore.recorder.values import copied, payload, pointers, stored
 from tracestore.recorder.waiting import Seconds, Waiter, seconds
 from tracestore.replay.admission import ClaimAdmission
 from tracestore.replay.audit.findings import Finding
@@ -302,29 +302,35 @@ class LiveDecision:
         upstream: str | None,
         meta: Mapping[str, Any] | None,
     ) -> Call:
-        journal, wait, input = self._journal, seconds(timeout, "timeout"), stored(input)
+        journal, wait, text = self._journal, seconds(timeout, "timeout"), payload(input)
+        depends_on = pointers(depends_on)
+        valid = cost is None and meta is None and is_valid(tool, type, depends_on, upstream)
         with journal.lock:
-            now = journal.now()
+            id, now = journal.new_id("q"), journal.now()
             # With no version of its own, a request counts as asked about the current state.
             bound = self._recorder._book.current if self._bound.number is None else self._bound
-            request = journal.make(
-                Request,
-                journal.new_id("q"),
-                now,
-                decision_id=self.id,
-                thread=self.thread or None,
-                tool=tool,
-                type=None if type == "tool" else type,
-                input=input,
-                snapshot_version=bound.number,
-                mandate_version=bound.mandate,
-                depends_on=pointers(depends_on),
-                deadline=None if wait is None else now + timedelta(seconds=wait),
-                cost=stored(cost),
-                upstream=upstream,
-                meta=stored(meta),
-            )
-            call = self._recorder._call(journal.record(request), bound, self._evidence)
+            deadline = None if wait is None else now + timedelta(seconds=wait)
+            fields = {
+                "id": id,
+                "at": now,
+                "decision_id": self.id,
+                "tool": tool,
+                "type": None if type == "tool" else type,
+                "thread": self.thread or None,
+                "snapshot_version": bound.number,
+                "mandate_version": bound.mandate,
+                "depends_on": depends_on,
+                "deadline": deadline,
+                "cost": stored(cost),
+                "upstream": upstream,
+                "meta": stored(meta),
+            }
+            noted = journal.note(Request, fields, "input", text, valid)
+            if journal.adjust:
+                call = self._recorder._call(noted.stored, bound, self._evidence)
+            else:
+                sent = Sent(id, tool, noted, bound, depends_on, deadline)
+                call = self._recorder._handle(sent, self._evidence)
             self._evidence.calls.append(call)
             return call
 

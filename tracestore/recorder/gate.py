@@ -6,6 +6,7 @@ then grows with the length of the run.
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import datetime
 from operator import attrgetter
 
 from tracestore.recorder.book import Version
@@ -13,6 +14,7 @@ from tracestore.recorder.calls import Answer, Call
 from tracestore.replay.admission import ClaimAdmission, admit_claim
 from tracestore.replay.audit.findings import Finding
 from tracestore.replay.audit.run import findings_on
+from tracestore.replay.codec import Json
 from tracestore.replay.evidence import logical_result
 from tracestore.replay.facts import CommitFact, ResponseFact
 from tracestore.replay.history import History
@@ -46,24 +48,23 @@ class Gate:
         calls: Iterable[Call] = (),
     ) -> None:
         deliveries = {one for answer in answers for one in (answer, answer._first) if one}
-        asked = {call.id: call for call in (*calls, *(answer._call for answer in deliveries))}
+        requests = [call._sent for call in calls] + [one._sent for one in deliveries]
+        asked = {sent.id: sent for sent in requests}
         states = {version.number: version.state for version in versions}
         history = self._history = History(run.agent)
         history.add(run)
         history.add(opened)
         # Requests go before all states, so that one asked before any state stays unbound.
-        for call in asked.values():
-            if call._request is not None:
-                history.add(call._request)
-            if call._bound is not None:
-                states.setdefault(call._bound.number, call._bound.state)
+        for sent in asked.values():
+            if sent.noted is not None:
+                history.add(sent.noted.stored)
+            if sent.bound is not None:
+                states.setdefault(sent.bound.number, sent.bound.state)
         for number, state in states.items():
-            if number is not None:
-                fields = {"snapshot": state} if state is not None else {"patch": []}
-                if state is None:
-                    fields["base_version"] = -1
-                fields.update(id=f"\0{number}", version=number)
-                history.add(_STATE.model_copy(update=fields))
+            if number is not None and state is not None:
+                history.add(_snapshot(number, state))
+            elif number is not None:
+                history.current = max(number, history.current or 0)
         for answer in sorted(deliveries, key=attrgetter("_serial")):
             history.add(answer._stored)
         fact = history.add(commit)
@@ -87,4 +88,9 @@ class Gate:
         return logical_result(self._history, self.response(answer))
 
 
-_STATE = State.model_construct(agent="", id="", at=None, version=0)
+def _snapshot(number: int, state: Json) -> State:
+    """A state record that shares `state`, under an id that no real record can have."""
+    return _STATE.model_copy(update={"id": f"\0{number}", "version": number, "snapshot": state})
+
+
+_STATE = State.model_construct(agent="", id="", at=datetime.min, version=0)

@@ -5,13 +5,16 @@ import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, Generic, TypeAlias, TypeVar, cast
 
+from tracestore.log.rows import Row
 from tracestore.recorder.sink import Sink
 from tracestore.recorder.values import stored
-from tracestore.replay.bodies import DECODED, data_of, parse_record
+from tracestore.replay.bodies import DECODED, MAX_RECORD_BYTES, data_of, parse_record, read_body
+from tracestore.replay.codec import encode, loads
 from tracestore.replay.errors import TracestoreError
 from tracestore.replay.records import Record
+from tracestore.replay.times import to_micros
 from tracestore.replay.wording import counted
 
 Redact: TypeAlias = Callable[[dict[str, Any]], Mapping[str, Any] | None]
@@ -24,6 +27,29 @@ _LINKS = (
 """The recorder's own fields, which a hook that scrubs every long number must not break."""
 
 logger = logging.getLogger("tracestore")
+
+
+class Noted(Generic[_Kind]):
+    """A record as the agent gave it and as it is stored. A body is parsed when first needed."""
+
+    __slots__ = ("_body", "_pair")
+
+    def __init__(self, body: bytes = b"", pair: tuple[_Kind, _Kind] | None = None) -> None:
+        self._body, self._pair = body, pair
+
+    @property
+    def given(self) -> _Kind:
+        return self._parsed()[0]
+
+    @property
+    def stored(self) -> _Kind:
+        return self._parsed()[1]
+
+    def _parsed(self) -> tuple[_Kind, _Kind]:
+        if self._pair is None:
+            record = cast(_Kind, read_body(self._body))
+            self._pair = record, record
+        return self._pair
 
 
 class Journal:
@@ -100,6 +126,35 @@ class Journal:
         safe = self.redacted(record)
         self.write([safe])
         return safe or record
+
+    def note(
+        self,
+        kind: type[_Kind],
+        fields: dict[str, Any],
+        payload: str,
+        text: bytes | None,
+        valid: bool,
+    ) -> Noted[_Kind]:
+        """Write a request or a response, whose field `payload` is the JSON `text`.
+
+        Building a model costs several times the rest. So fields that the caller knows to be
+        `valid` and normalised go straight into a body, unless something has to look at them.
+        """
+        self.notice_discards()
+        hooked = self.adjust or self.redact or self.lost or self.closed
+        if valid and not hooked and len(text or b"") < MAX_RECORD_BYTES // 2:
+            name = kind.__name__.lower()
+            data = {"kind": name, "agent": self.agent}
+            data |= {key: value for key, value in fields.items() if value is not None}
+            body = encode(data)
+            if text is not None:
+                body = b'%b,"%b":%b}' % (body[:-1], payload.encode(), text)
+            row = Row(self.agent, fields["id"], name, to_micros(fields["at"]), None, body)
+            if self.sink.put_row(row) is None:
+                self._lose(1)
+            return Noted(body)
+        given = self.make(kind, **fields, **{payload: text and loads(text)})
+        return Noted(pair=(given, self.record(given)))
 
     def write(self, records: Sequence[Record | None]) -> int | None:
         """Queue redacted records, all or none, and give their ticket. None is one that is lost."""

@@ -13,7 +13,7 @@ def lines(answer: Answer, kept: list[tuple[int, ClaimAdmission, Role]]) -> list[
     A tool's own line breaks are indented, so that its text cannot pass for a line of ours.
     """
     found = [] if answer.status in ANSWERS else [f"[no answer] {answer.tool}: {answer.status}"]
-    claims = answer._given.claims or []
+    claims = answer._noted.given.claims or []
     for place, admission, role in kept:
         notes = ["partial"] if answer.status == "partial" else []
         if admission.source_at is not None:
@@ -22,7 +22,7 @@ def lines(answer: Answer, kept: list[tuple[int, ClaimAdmission, Role]]) -> list[
             notes.append("worked out for an earlier decision")
         source = f"{answer.tool} ({', '.join(notes)})" if notes else answer.tool
         claim = claims[place] if place < len(claims) else None
-        found.append(f"[{role}] {source}: {_said(claim, answer._given.output, len(claims))}")
+        found.append(f"[{role}] {source}: {_said(claim, answer._noted.given.output, len(claims))}")
     return ["\n  ".join(line.splitlines()) for line in found]
 
 

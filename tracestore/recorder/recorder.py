@@ -15,14 +15,14 @@ from weakref import WeakValueDictionary
 from tracestore.log.log import Log
 from tracestore.recorder import resume
 from tracestore.recorder.book import Book, Version
-from tracestore.recorder.calls import WINDOW, Answer, Call, Inbox, deliveries_prefix
+from tracestore.recorder.calls import WINDOW, Answer, Call, Inbox, Sent, deliveries_prefix
 from tracestore.recorder.clock import Clock
 from tracestore.recorder.commits import Commit
 from tracestore.recorder.decision import LiveDecision
 from tracestore.recorder.evidence import Evidence
 from tracestore.recorder.fills import Booked
 from tracestore.recorder.invoke import invoke, invoke_sync
-from tracestore.recorder.journal import Journal, Redact
+from tracestore.recorder.journal import Journal, Noted, Redact
 from tracestore.recorder.outcomes import Outcomes
 from tracestore.recorder.sink import Sink
 from tracestore.recorder.values import copied, pointers, stored
@@ -30,6 +30,7 @@ from tracestore.recorder.waiting import Seconds, seconds
 from tracestore.recorder.writer import Writer
 from tracestore.replay.errors import TracestoreError
 from tracestore.replay.records import (
+    KINDS,
     Check,
     Claim,
     Decision,
@@ -80,6 +81,8 @@ class Recorder:
         agent = Journal(agent, Sink(), Clock(), "").make(Run, "run", None, **settings).agent
         if max_queued < 1:
             raise TracestoreError(f"`max_queued` must be at least 1, not {max_queued}.")
+        for model_class in KINDS.values():
+            model_class.model_rebuild()  # Now, or the first record of each kind would stall a loop.
         with ExitStack() as undo:
             log = undo.enter_context(Log(path_or_url))
             claim = undo.enter_context(log.claim(agent))
@@ -264,8 +267,10 @@ class Recorder:
         if bound is None or request.snapshot_version != bound.number:
             number = request.snapshot_version
             bound = None if number is None else self._version(number)
-        call = Call(self._journal, self._inbox, request.id, request, bound, evidence)
-        self._calls[call.id] = call
+        return self._handle(Sent.of(request, bound), evidence)
+
+    def _handle(self, sent: Sent, evidence: Evidence | None) -> Call:
+        call = self._calls[sent.id] = Call(self._journal, self._inbox, sent, evidence)
         return call
 
     def _version(self, number: int) -> Version | None:
@@ -277,7 +282,7 @@ class Recorder:
     def _recall(self, request_id: str) -> Call:
         """A request that is no longer in memory. What cannot be read leaves it unverifiable."""
         sink, log = self._journal.sink, self._log
-        request, bound, earlier = None, None, []
+        sent, earlier = Sent(request_id), []
         try:
             found = sink.find(request_id)
             earlier = sink.starting_with(deliveries_prefix(request_id))
@@ -286,13 +291,14 @@ class Recorder:
                 if number is None and log:
                     number = log.version_at(self.agent, to_micros(found.at))
                 request = found.model_copy(update={"snapshot_version": number})
-                bound = None if number is None else self._version(number)
+                sent = Sent.of(request, None if number is None else self._version(number))
         except TracestoreError as error:
             logger.error("Agent %s cannot look up %s: %s", self.agent, request_id, error)
-        call = Call(self._journal, self._inbox, request_id, request, bound)
+        call = Call(self._journal, self._inbox, sent)
         for place, record in enumerate(earlier):
             if record.kind == "response" and record.request_id == request_id:
-                call._remember(record.output, record, record, place - len(earlier))
+                noted, serial = Noted(pair=(record, record)), place - len(earlier)
+                call._remember(record.id, record.status, record.output, noted, serial)
         with self._journal.lock:
             self._awaited.append(call := self._calls.setdefault(request_id, call))
         return call

@@ -6,6 +6,7 @@ from datetime import datetime
 from tracestore.log.log import Log
 from tracestore.recorder import fills
 from tracestore.recorder.book import Version
+from tracestore.recorder.numbers import revived
 from tracestore.replay.errors import CannotRebuild, TracestoreError
 from tracestore.replay.times import to_micros
 from tracestore.states import StateReader
@@ -38,7 +39,7 @@ def version(log: Log, agent: str, number: int) -> Version | None:
 def _read(log: Log, agent: str, number: int) -> Version:
     with closing(StateReader(log)) as reader:
         state = reader.state(agent, number).state
-    return Version(number, state, state)
+    return Version(number, state, revived(state))
 
 
 def booked_fills(log: Log, agent: str) -> fills.Booked:

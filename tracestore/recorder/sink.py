@@ -3,11 +3,16 @@
 import threading
 from collections.abc import Callable, Sequence
 
+from tracestore.log.rows import Row
+from tracestore.replay.bodies import read_body
 from tracestore.replay.records import Record
 
 
 class Sink:
     """A list in memory, in which a record is durable at once. `Writer` is the one for a store."""
+
+    withdrawing = False
+    """Set once a caller may want to `withdraw`, which costs a little on each write."""
 
     def __init__(self) -> None:
         self.records: list[Record] = []
@@ -16,6 +21,10 @@ class Sink:
         """Take all of `records` and give a ticket for them, or take none. Never waits."""
         self.records += records
         return len(self.records)
+
+    def put_row(self, row: Row) -> int | None:
+        """`put`, for one record that is already encoded."""
+        return self.put([read_body(row.body)])
 
     def discarded(self) -> tuple[int, int]:
         """How many records were taken and then lost since the last call, and the lowest state

@@ -1,9 +1,11 @@
 """An agent's Python values as JSON. Whatever they are, nothing here raises."""
 
 import dataclasses
+import re
 import sys
 from collections import deque
 from collections.abc import Iterable, Mapping, Set
+from copy import deepcopy
 from datetime import datetime
 from decimal import Decimal
 from enum import Enum
@@ -12,29 +14,57 @@ from typing import Any
 import msgspec
 from pydantic import BaseModel
 
-from tracestore.replay.codec import MAX_DEPTH, Json, deeper_than, dumps, exact, loads
+from tracestore.recorder.numbers import Number
+from tracestore.replay.codec import MAX_DEPTH, Json, dumps, encode, exact, loads
 
 _ROOM = MAX_DEPTH - 20
 """A value sits a few levels down in its record."""
 
 _encode = msgspec.json.Encoder(decimal_format="number").encode
+_pack = msgspec.msgpack.Encoder().encode
+_PACKED_NOT_FINITE = re.compile(rb"\xcb[\x7f\xff][\xf0-\xff]").search
+_STRING = re.compile(rb'"[^"]*"')
+_BRACKETS = bytes.maketrans(b"{}", b"[]"), bytes(set(range(256)) - set(b'"[]{}'))
 
 
 def stored(value: Any) -> Json:
     """A private copy of `value` as exact JSON."""
     if value is None or type(value) in (str, bool):
         return value
+    return loads(json_text(value))
+
+
+def json_text(value: Any) -> bytes:
+    """`value` as it is stored. Ordinary data never leaves C, as this is most of a call's cost."""
     try:
         text = _encode(value)
-        copy = loads(text)
-        # msgspec writes NaN as null, so only a value that has no null can go the quick way.
-        if b"null" not in text and not (
-            text.count(b"{") + text.count(b"[") > _ROOM and deeper_than(copy, _ROOM)
-        ):
-            return copy
+        # msgspec writes a float NaN as null, which MessagePack tells from None, and a Decimal
+        # NaN bare, which is no JSON.
+        finite = not (b"null" in text and _PACKED_NOT_FINITE(_pack(value)))
+        if finite and b"NaN" not in text and b"Infinity" not in text and _shallow(text):
+            return text
     except Exception:
         pass
-    return exact(plain(value))
+    return encode(exact(plain(value)))
+
+
+def payload(value: Any) -> bytes | None:
+    """`json_text` for a field in which null means absent."""
+    text = json_text(value)
+    return None if text == b"null" else text
+
+
+def _shallow(text: bytes) -> bool:
+    if len(text) < 2 * _ROOM:
+        return True
+    if b"\\" in text:
+        text = text.replace(b"\\\\", b"").replace(b'\\"', b"")
+    brackets = _STRING.sub(b"", text.translate(*_BRACKETS).replace(b'""', b""))
+    for _ in range(_ROOM):
+        brackets = brackets.replace(b"[]", b"")
+        if not brackets:
+            return True
+    return False
 
 
 def plain(value: Any) -> Any:
@@ -51,12 +81,15 @@ def pointers(depends_on: Iterable[str] | None) -> list[str] | None:
 
 def copied(value: Any) -> Any:
     """Another copy of what `plain` gave."""
-    return msgspec.to_builtins(value, builtin_types=(Decimal,))
+    try:
+        return msgspec.to_builtins(value, builtin_types=(Decimal,))
+    except (TypeError, ValueError):  # It holds a `Number`, or half of a character.
+        return deepcopy(value)
 
 
 def _plain(value: Any, within: set[int]) -> Any:
     kind = type(value)
-    if value is None or kind is str or kind is float or kind is bool:
+    if value is None or kind is str or kind is float or kind is bool or kind is Number:
         return value
     if id(value) in within or len(within) >= _ROOM:
         return {"$repr": f"<{kind.__name__} inside itself, or nested too deeply>"}

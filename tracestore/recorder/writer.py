@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from operator import attrgetter
 
-from tracestore.log.database import Claim
 from tracestore.log.errors import Conflict
+from tracestore.log.locks import Claim
 from tracestore.log.log import Log
 from tracestore.log.rows import Row, row_of
 from tracestore.recorder.sink import Sink
@@ -30,6 +30,7 @@ class Writer(Sink):
 
     def __init__(self, log: Log, agent: str, claim: Claim, max_queued: int) -> None:
         self._log, self._agent, self._claim, self._max_queued = log, agent, claim, max_queued
+        self._hurry_at = min(max_queued, _BATCH_ROWS) // 2
         self._lock = threading.RLock()
         self._queue: OrderedDict[int, list[Row]] = OrderedDict()
         self._watchers: dict[Callable[[], object], int] = {}
@@ -39,20 +40,25 @@ class Writer(Sink):
         self._thread.start()
 
     def put(self, records: Sequence[Record]) -> int | None:
-        if self._rows >= self._max_queued or self._bytes >= MAX_QUEUED_BYTES:
-            return None
         try:
-            rows = [row_of(record) for record in records]
+            return self._enqueue([row_of(record) for record in records])
         except InvalidRecord as error:
             logger.error("Agent %s cannot store %s: %s", self._agent, records[0].id, error)
             return None
+
+    def put_row(self, row: Row) -> int | None:
+        return self._enqueue([row])
+
+    def _enqueue(self, rows: list[Row]) -> int | None:
         with self._lock:
+            if self._rows >= self._max_queued or self._bytes >= MAX_QUEUED_BYTES:
+                return None
             if not self._queue:
                 self._waiting.set()
             self._ticket += 1
             self._queue[self._ticket] = rows
             self._count(rows, 1)
-            if self._rows * 2 >= min(self._max_queued, _BATCH_ROWS) and not self._urgent.is_set():
+            if self._rows >= self._hurry_at and not self._urgent.is_set():
                 self._urgent.set()
             return self._ticket
 
@@ -146,27 +152,26 @@ class Writer(Sink):
             self._claim.release()
             self._log.close()
 
+    def _batch(self) -> tuple[list[int], list[Row]]:
+        tickets, batch, size = [], [], 0
+        with self._lock:
+            for ticket, rows in self._queue.items():
+                tickets.append(ticket)
+                for row in rows:
+                    batch.append(row)
+                    size += len(row.body)
+                if len(batch) >= _BATCH_ROWS or size >= _BATCH_BYTES:
+                    break
+        return tickets, batch
+
     def _write(self) -> None:
-        tickets: list[int] = []
-        batch: list[Row] = []
-
-        def take() -> list[Row]:
-            size = 0
-            with self._lock:
-                for ticket, rows in self._queue.items():
-                    tickets.append(ticket)
-                    batch.extend(rows)
-                    size += len(rows[0].body) + len(rows[-1].body)
-                    if len(batch) >= _BATCH_ROWS or size >= 2 * _BATCH_BYTES:
-                        break
-            return batch
-
+        if self.withdrawing:
+            # Wait for a locked store here, while every commit can still be withdrawn.
+            with self._log.database.writing():
+                pass
+        tickets, batch = self._batch()
         try:
-            if any(row.kind == "decision" for row in self._queued()):
-                # Wait for a locked store here, while a commit can still be withdrawn.
-                with self._log.database.writing():
-                    pass
-            self._log.append(take())
+            self._log.append(batch)
         except Conflict as conflict:
             self._discard(batch[conflict.index], conflict)
             tickets.clear()
