@@ -90,7 +90,7 @@ def _current(
     if (last := latest.get(log)) is None:
         scratch = Scratch()
     else:
-        scratch, held = last[0].scratch, last[0].pins.keys()
+        scratch, held = last[0].scratch, set(last[0].pins)
         if last[0].head == log.head() and last[0].unchanged():
             if views <= held:
                 return last

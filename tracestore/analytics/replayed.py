@@ -9,13 +9,12 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from tracestore.analytics.columns import JsonText, json_text
+from tracestore.histories import load_history
 from tracestore.log.log import Log
 from tracestore.replay.audit.findings import Finding
 from tracestore.replay.audit.run import audit
-from tracestore.replay.bodies import read_body
 from tracestore.replay.codec import Json
 from tracestore.replay.facts import Fact
-from tracestore.replay.history import History
 from tracestore.replay.links import Links
 from tracestore.replay.records import Decision, Record, Request, Response, Validation
 
@@ -71,19 +70,10 @@ class Replayed:
         self._inferred: set[str] = set()
         self._runs: dict[str | None, tuple[str | None, str | None]] = {None: (None, None)}
         self._keepers = [(*_KEPT[view], kept) for view, kept in self.kept.items()]
-
-        def load(id: str) -> Record:
-            entry = log.find(agent, id)
-            assert entry is not None
-            return read_body(entry.body)
-
-        self.history = History(agent, load)
-        for entry in log.ordered(agent, upto=upto):
-            self._add(entry.seq, read_body(entry.body))
+        self.history = load_history(log, agent, upto, self._see)
         self.links = Links(self.history)
 
-    def _add(self, seq: int, record: Record) -> None:
-        self.history.add(record)
+    def _see(self, seq: int, record: Record) -> None:
         self._seqs.append(seq)
         if record.at_inferred:
             self._inferred.add(record.id)

@@ -38,7 +38,7 @@ def query(sql: str, as_csv: bool, jobs: int | None, scheduler: str | None, as_js
     from tracestore.analytics.query import streamed
 
     if sql == "-":
-        sql = click.get_binary_stream("stdin").read().decode("utf-8-sig", "surrogateescape")
+        sql = sys.stdin.buffer.read().decode("utf-8-sig", "surrogateescape")
     log, executor = options.open_store()._log, options.open_executor(jobs, scheduler)
     with ExitStack() as running:
         with output.progress("Updating the views") as progress:
@@ -51,14 +51,11 @@ def query(sql: str, as_csv: bool, jobs: int | None, scheduler: str | None, as_js
 def _print_json(columns: list[str], rows: Iterator[Sequence[Any]]) -> None:
     """One array, a row to a line, written as the rows come."""
     from tracestore.analytics.formats import as_json
-    from tracestore.replay.codec import dumps
 
-    stdout, before = click.get_binary_stream("stdout"), b""
+    stdout, before = sys.stdout.buffer, b""
     stdout.write(b"[")
     for row in rows:
-        text = dumps(dict(zip(columns, map(as_json, row), strict=True)))
-        text = output._UNSAFE_IN_JSON.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
-        stdout.write(before + text.encode())
+        stdout.write(before + output.json_bytes(dict(zip(columns, map(as_json, row), strict=True))))
         before = b",\n "
     stdout.write(b"]\n")
 
@@ -69,7 +66,7 @@ def _print_csv(columns: list[str], rows: Iterator[Sequence[Any]]) -> None:
 
     from tracestore.analytics.formats import as_cell
 
-    writer = csv.writer(codecs.getwriter("utf-8")(click.get_binary_stream("stdout")))
+    writer = csv.writer(codecs.getwriter("utf-8")(sys.stdout.buffer))
     on_terminal = sys.stdout.isatty()
     for row in chain([columns], rows):
         cells = map(as_cell, row)
