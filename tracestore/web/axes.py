@@ -2,52 +2,61 @@
 
 from bisect import bisect_left
 from collections.abc import Iterable
-from dataclasses import dataclass
-from datetime import datetime
+from dataclasses import dataclass, replace
+from datetime import datetime, time
 from itertools import accumulate, pairwise
 from typing import Literal
 
 from tracestore.replay.facts import Fact
 
 _LEFT, _RIGHT = 3.0, 92.0
-_PERCENT_PER_CHARACTER = {"wide": 1.05, "all": 2.2}
-"""At the narrowest track of a wide screen, and of any screen."""
+_PERCENT_PER_CHARACTER = {"wide": 1.05, "narrow": 2.2}
+"""On the narrowest screen of each kind."""
+_LINE_HEIGHT = 15
 
 
-@dataclass
+@dataclass(frozen=True)
 class Label:
-    """Text at a point. `arrange` sets on which screens it has room."""
+    """Text at a point. Its height is in pixels."""
 
     text: str
     x: float
     y: float = 0
     tone: str = ""
     anchor: Literal["start", "middle", "end"] = "middle"
-    screens: str = ""
+    screens: str = "all"
+    nudge: float = 0
+    """How far from `x` it is written, to stay inside the figure."""
 
     def extent(self, per_character: float) -> tuple[float, float]:
         width = (len(self.text) + 1) * per_character
-        left = self.x - width * {"start": 0, "middle": 0.5, "end": 1}[self.anchor]
+        left = self.x + self.nudge - width * {"start": 0, "middle": 0.5, "end": 1}[self.anchor]
         return left, left + width
 
 
 def arrange(labels: Iterable[Label]) -> list[Label]:
-    """Those of `labels`, most important first, that overlap no earlier one."""
-    kept = list(labels)
-    for label in kept:
-        left, right = label.extent(_PERCENT_PER_CHARACTER["all"])
-        if right > 103 or left < -3:
-            label.anchor = "end" if right > 103 else "start"
-    fitting = kept
-    for screens, per_character in _PERCENT_PER_CHARACTER.items():
-        candidates, fitting = fitting, []
-        for label in candidates:
-            left, right = label.extent(per_character)
-            taken = (one.extent(per_character) for one in fitting if abs(one.y - label.y) < 13)
-            if all(right <= low or left >= high for low, high in taken):
-                label.screens = screens
-                fitting.append(label)
-    return [label for label in kept if label.screens]
+    """Those of `labels`, most important first, that have room, and on which screens."""
+    wanted = list(labels)
+    screens: dict[Label, str] = {}
+    for screen, per_character in _PERCENT_PER_CHARACTER.items():
+        for label in _fitting(wanted, per_character):
+            screens[label] = "all" if label in screens else screen
+    return [replace(label, screens=screen) for label, screen in screens.items()]
+
+
+def _fitting(labels: list[Label], per_character: float) -> list[Label]:
+    placed: list[Label] = []
+    for label in labels:
+        left, right = label.extent(per_character)
+        if right > 104:
+            label = replace(label, anchor="end", nudge=min(8, 100 - label.x))
+        elif left < -3:
+            label = replace(label, anchor="start", nudge=-min(3, label.x))
+        left, right = label.extent(per_character)
+        row = (one.extent(per_character) for one in placed if abs(one.y - label.y) < _LINE_HEIGHT)
+        if all(right <= low or left >= high for low, high in row):
+            placed.append(label)
+    return placed
 
 
 class Axis:
@@ -105,7 +114,7 @@ class TimeAxis(Axis):
 def _clock(moment: datetime, start: datetime, end: datetime) -> str:
     """A time, as precise as the span from `start` to `end` calls for."""
     seconds = (end - start).total_seconds()
-    if seconds > 60 * 86400:
+    if seconds > 60 * 86400 or (seconds > 12 * 3600 and moment.time() == time.min):
         return moment.date().isoformat()
     if seconds > 12 * 3600:
         return f"{moment:%b %d %H:%M}"

@@ -9,19 +9,20 @@ from tracestore.replay.admission import admit_claim, rule_on
 from tracestore.replay.amounts import EXACT, ZERO, amount
 from tracestore.replay.audit import commits, states
 from tracestore.replay.audit.findings import Finding
+from tracestore.replay.causes import written_from
 from tracestore.replay.codec import Json
 from tracestore.replay.drift import Drift, changes, describe
 from tracestore.replay.facts import CommitFact, Fact, OutcomeFact, RequestFact, StateFact
 from tracestore.replay.history import History
 from tracestore.replay.links import Links
-from tracestore.replay.pointers import MISSING, value_at
+from tracestore.replay.pointers import MISSING, moved, value_at
 from tracestore.replay.wording import listed, shown
 
 _MOST_PER_RECORD = 50
 
 _TAKEN_FOR_GRANTED = {
     "duplicate_counted": ("Its sources", "separate results", "one result"),
-    "unanswered_treated_as_resolved": ("Its question", "answered", "not answered"),
+    "unanswered_treated_as_resolved": ("Its question", "answered", "no answer on record"),
     "deadline_missed": ("The opportunity", "still open", "ended"),
     "rejected_action_executed": ("The action", "free to go ahead", "not to be executed"),
 }
@@ -42,6 +43,7 @@ class Ghost:
     value: Decimal
     start: Fact
     end: Fact
+    tone: str = "plain"
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,16 @@ def pointers_at_issue(links: Links, rows: list[Belief], facts: list[Fact]) -> li
     return list(dict.fromkeys(pointers))[:_MOST_PER_RECORD]
 
 
+def pointers_nearby(links: Links, facts: list[Fact]) -> list[str]:
+    """With no value at issue: what `facts` last changed or asked about, then any with a limit."""
+    asked = [at for fact in facts if isinstance(fact, RequestFact) for at in fact.depends_on or ()]
+    state = links.history.states.get(links.history.current)
+    limits = links.history.states.limits(state).all
+    limited = (at for limit in limits for at, _, _ in moved(limit.path, MISSING, state))
+    found = [*pointers_at_issue(links, [], facts[::-1]), *asked[::-1]]
+    return list(dict.fromkeys(found)) or list(islice(limited, 1))
+
+
 def _of_commit(links: Links, commit: CommitFact) -> Iterator[Belief]:
     history, case = links.history, commits.Case(links.history, commit)
     rows: dict[tuple[str, str], Belief] = {}
@@ -120,7 +132,7 @@ def _drifted(
             Side(shown(change.before, 200), then),
             Side(shown(change.after, 200), now),
             pointer=change.path,
-            ghost=None if held is None else Ghost("believed", held, since, commit),
+            ghost=None if held is None else Ghost("believed", held, since, commit, "believed"),
         )
     if found.mandate and all(change.path != "/mandate/version" for change in changed):
         stated, in_force = map(str, found.mandate)
@@ -172,6 +184,12 @@ def _of_fills(links: Links, commit: CommitFact) -> Iterator[Belief]:
 
 def _of_books(links: Links, state: StateFact) -> Iterator[Belief]:
     case = states.Case(links, state)
+    if (source_version := written_from(links, state)) is not None:
+        yield Belief(
+            "The latest state",
+            Side(f"version {source_version}", "inferred: from that version, the figures add up"),
+            Side(f"version {case.previous}"),
+        )
     fills = listed(fill.id for fill in links.booked(state))
     for pointer, old, new, booked in states.mismatches(case):
         due = EXACT.add(old, booked)
@@ -182,7 +200,7 @@ def _of_books(links: Links, state: StateFact) -> Iterator[Belief]:
             Side(f"{new:f}", f"its own state, version {state.version}"),
             Side(f"{due:f}", f"going by the fills: {source}"),
             pointer=pointer,
-            ghost=Ghost("by the fills", due, state, state),
+            ghost=Ghost("should be", due, state, state),
         )
 
 

@@ -16,8 +16,9 @@ from tracestore.web.axes import Axis, Label, arrange
 from tracestore.web.beliefs import Ghost
 
 _TOP, _BOTTOM = 24, 20
+_FLAT_HEIGHT = 100
 _COLUMNS_PER_PERCENT = 4
-_MOST_LABELS = 12
+_MOST_LABELS = 6
 
 
 class Reading(NamedTuple):
@@ -47,8 +48,8 @@ class Chart:
     outside: str
     limit: str
     gaps: str
-    ghosts: list[tuple[float, float, float]]
-    """The two ends and the height of each."""
+    ghosts: list[tuple[float, float, float, str]]
+    """The two ends, the height and the tone of each."""
     labels: list[Label]
 
 
@@ -97,6 +98,8 @@ def chart(
     heights = [*values, *(ghost.value for ghost in ghosts)]
     sides = _sides_in_view(steps, min(heights), max(heights))
     heights += [limit for side in sides for _, one in steps if (limit := side(one)) is not None]
+    if len({*values, *(ghost.value for ghost in ghosts)}) == 1:
+        height = _FLAT_HEIGHT
     y = _scale(min(heights), max(heights), height)
     ends = [x for x, _ in steps[1:]] + [100]
     lost = [(x, end) for (x, reading), end in zip(steps, ends, strict=True) if reading.lost]
@@ -111,7 +114,7 @@ def chart(
         _path(steps, lambda one: one.value if one.outside else None, y),
         "".join(_path(steps, side, y) for side in sides),
         "".join(f"M{start} 0H{end}V{height}H{start}Z" for start, end in _merged(lost)),
-        [(axis.x(ghost.start), axis.x(ghost.end), y(ghost.value)) for ghost in ghosts],
+        [(axis.x(one.start), axis.x(one.end), y(one.value), one.tone) for one in ghosts],
         arrange(_labels(steps, sides, ghosts, axis, y)),
     )
 
@@ -120,11 +123,16 @@ _Side: TypeAlias = Callable[[Reading], Decimal | None]
 
 
 def _sides_in_view(steps: _Steps, least: Decimal, most: Decimal) -> list[_Side]:
-    """The nearer limit, and the other unless it is so far off that it would flatten the line."""
+    """The nearer limit, and the other unless it is so far off that it would flatten the line.
+
+    Most holdings have a floor of 0, which is seldom the limit in question if there is a ceiling.
+    """
     distances: dict[_Side, Decimal] = {}
-    if lows := [reading.low for _, reading in steps if reading.low is not None]:
+    lows = [reading.low for _, reading in steps if reading.low is not None]
+    highs = [reading.high for _, reading in steps if reading.high is not None]
+    if lows and (any(lows) or not highs or least <= 0):
         distances[lambda one: one.low] = least - max(lows)
-    if highs := [reading.high for _, reading in steps if reading.high is not None]:
+    if highs:
         distances[lambda one: one.high] = min(highs) - most
     reach = max(min(distances.values(), default=ZERO), (most - least) / 2)
     return [side for side, distance in distances.items() if distance <= reach]
@@ -175,21 +183,26 @@ def _labels(
 ) -> Iterator[Label]:
     valued = [(x, one.value, one.outside) for x, one in steps if one.value is not None]
     moves = [next(run) for _, run in groupby(valued, key=itemgetter(1, 2))]
+    lowest = None
     if len(moves) > _MOST_LABELS:
-        moves = [moves[-1], min(moves, key=itemgetter(1)), max(moves, key=itemgetter(1))]
-    for x, value, outside in sorted(reversed(moves), key=lambda move: not move[2]):
-        yield Label(number(value), x + 0.6, y(value) - 7, "error" if outside else "value", "start")
+        lowest = min(moves, key=itemgetter(1))
+        moves = [lowest, (axis.x(axis.facts[-1]), *moves[-1][1:]), max(moves, key=itemgetter(1))]
+    for move in sorted(moves, key=lambda move: (not move[2], -move[0])):
+        x, value, outside = move
+        height = y(value) + (16 if move is lowest else -7)
+        yield Label(number(value), x + 0.6, height, "error" if outside else "value", "start")
     for ghost in ghosts:
         text = f"{ghost.label} {number(ghost.value)}"
         if ghost.start is ghost.end:
-            yield Label(text, axis.x(ghost.end) - 1.5, y(ghost.value) - 7, "ghost", "end")
+            yield Label(text, axis.x(ghost.end) + 1, y(ghost.value) - 9, ghost.tone, "start")
         else:
-            yield Label(text, axis.x(ghost.end), y(ghost.value) + 16, "ghost", "end")
+            yield Label(text, axis.x(ghost.end) - 1, y(ghost.value) + 16, ghost.tone, "end")
     for side in sides:
-        runs = [(next(run)[0], limit) for limit, run in groupby(steps, key=lambda s: side(s[1]))]
-        for x, limit in runs[-_MOST_LABELS:]:
-            if limit is not None:
-                yield Label(f"limit {number(limit)}", x + 0.6, y(limit) + 15, "limit", "start")
+        stated = [(x, limit) for x, reading in steps if (limit := side(reading)) is not None]
+        for x, limit in [next(run) for _, run in groupby(stated, key=itemgetter(1))][
+            -_MOST_LABELS:
+        ]:
+            yield Label(f"limit {number(limit)}", x + 0.6, y(limit) - 6, "limit", "start")
     for x in [x for x, reading in steps if reading.lost][:_MOST_LABELS]:
         yield Label("state unknown", x + 0.6, 14, "warning", "start")
 

@@ -36,7 +36,7 @@ class Episode:
     core: set[str]
     """The ids of those that led to the focus or came of it."""
     moves: set[str]
-    """The ids of the states that changed a value at issue."""
+    """The ids of the states that changed a value at issue, and of their fills."""
 
     @property
     def left_out(self) -> int:
@@ -101,13 +101,12 @@ def episode(
         start -= 2 if isinstance(focus, CommitFact) else _LEAD_IN
     window = nearest_first(ordered[max(start, 0) : end + 1])
     moves = nearest_first(_moves(links, ordered[max(start, 0) : end + 1], pointers))
-    fills = {state: links.named_fills(state) for state in moves if isinstance(state, StateFact)}
     # In a long history, the calls of other decisions would bury those of the incident.
     calls = not incident or len(ordered) <= _SHORT_HISTORY
     drawn = _first(
         _MOST_DRAWN,
         core,
-        (fact for state, booked in fills.items() for fact in (state, *booked)),
+        moves,
         (fact for fact in window if fact.id in links.history.lost),
         (fact for fact in window if calls or not isinstance(fact, RequestFact | ResponseFact)),
     )
@@ -128,3 +127,6 @@ def _moves(links: Links, facts: list[Fact], pointers: list[str]) -> Iterator[Fac
                 continue
             if not all(equal(value_at(before, at), value_at(after, at)) for at in pointers):
                 yield fact
+                for fill in links.booked(fact):
+                    if any(at in pointers for at, _ in links.effects_of(fill) or ()):
+                        yield fill

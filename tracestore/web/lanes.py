@@ -16,6 +16,7 @@ from tracestore.replay.facts import (
     ValidationFact,
 )
 from tracestore.replay.history import History
+from tracestore.replay.links import Links
 from tracestore.replay.wording import duration
 from tracestore.web.axes import Axis, Label, arrange
 from tracestore.web.charts import number
@@ -46,20 +47,21 @@ class Lane:
     """Whether one end of the wait is not in the log."""
 
     def labels(self) -> list[Label]:
-        ranked = sorted(self.marks, key=lambda mark: _TONES.index(mark.tone))
+        ranked = sorted(self.marks, key=lambda mark: (_TONES.index(mark.tone), -mark.x))
         return arrange(
             Label(_short(mark.text), mark.x, tone=mark.tone) for mark in ranked if mark.text
         )
 
 
 def lanes(
-    history: History, episode: Episode, axis: Axis, findings: dict[str, list[Finding]]
+    links: Links, episode: Episode, axis: Axis, findings: dict[str, list[Finding]]
 ) -> tuple[list[Lane], int]:
     """The lanes that have marks, and how many calls had no room. `findings` is by record id."""
+    history = links.history
     calls: dict[str, Lane] = {}
     rest = {name: Lane(name) for name in ("State", "Decisions", "Validations", "Outcomes", "Gaps")}
     for fact in episode.facts:
-        shape, text = _look(history, fact)
+        shape, text = _look(links, fact)
         tone = _tone(fact, episode, findings.get(fact.id, []))
         if isinstance(fact, RequestFact | ResponseFact):
             request_id = fact.id if isinstance(fact, RequestFact) else fact.request_id
@@ -89,10 +91,11 @@ def _call(history: History, request_id: str, axis: Axis) -> Lane:
     request, replies = history.find(request_id, RequestFact), history.deliveries.get(request_id, [])
     if request is None:
         return Lane("Request not in the log", request_id, [], (0, axis.x(replies[-1])), True)
+    detail = f"{request.id} for {request.decision.id}"
     if all(reply.status == "timeout" for reply in replies):
-        return Lane(request.tool, f"{request.id}, no answer", [], (axis.x(request), 100), True)
+        return Lane(request.tool, f"no answer to {detail}", [], (axis.x(request), 100), True)
     ends = [axis.x(fact) for fact in (request, replies[0], replies[-1])]
-    return Lane(request.tool, request.id, [], (min(ends), max(ends)))
+    return Lane(request.tool, detail, [], (min(ends), max(ends)))
 
 
 def _tone(fact: Fact, episode: Episode, findings: list[Finding]) -> str:
@@ -103,8 +106,9 @@ def _tone(fact: Fact, episode: Episode, findings: list[Finding]) -> str:
     return "plain" if fact.id in episode.core else "faint"
 
 
-def _look(history: History, fact: Fact) -> tuple[str, str]:
+def _look(links: Links, fact: Fact) -> tuple[str, str]:
     """The shape and the label of a record's mark."""
+    history = links.history
     match fact:
         case RequestFact():
             return "ring", "asked" if fact.bound is None else f"asked on v{fact.bound}"
@@ -115,14 +119,21 @@ def _look(history: History, fact: Fact) -> tuple[str, str]:
         case CommitFact():
             return "diamond", fact.action_type or "committed"
         case StepFact():
-            return "ring" if fact.phase == "opened" else "cross", fact.phase
+            name = f" {fact.decision.id}" if len(fact.decision.id) <= _LABEL_LENGTH // 2 else ""
+            return "ring" if fact.phase == "opened" else "cross", fact.phase + name
         case ValidationFact():
             return ("square", "pass") if fact.passed else ("cross", "fail")
-        case OutcomeFact(is_fill=True, effects=((_, added),)):
-            return "triangle", f"fill {number(Decimal(added), '+')}"
         case OutcomeFact():
-            return ("triangle", "fill") if fact.is_fill else ("cross", fact.status)
+            return ("triangle", _filled(links, fact)) if fact.is_fill else ("cross", fact.status)
     return "bar", "run"
+
+
+def _filled(links: Links, fill: OutcomeFact) -> str:
+    if links.first_report(fill) is not fill:
+        return "same fill again"
+    for pointer, added in links.effects_of(fill) or ():
+        return f"{pointer.rpartition('/')[2][:12]} {number(Decimal(added), '+')}"
+    return "fill"
 
 
 def _arrival(history: History, response: ResponseFact) -> str:

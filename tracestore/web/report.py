@@ -9,14 +9,15 @@ from typing import Any
 
 from tracestore.histories import load_history, require_fact
 from tracestore.log.log import Log
-from tracestore.log.sealed import _output
-from tracestore.replay.audit.findings import RULES_VERSION, Finding
+from tracestore.log.files import whole_file
+from tracestore.replay.audit.findings import RULES_VERSION
 from tracestore.replay.audit.incidents import worst_first
 from tracestore.replay.audit.run import audit
+from tracestore.replay.causes import headline
 from tracestore.replay.codec import Json, dumps, loads
 from tracestore.replay.facts import CommitFact, Fact
 from tracestore.replay.links import Links
-from tracestore.replay.narration import headline, summary
+from tracestore.replay.narration import summary
 from tracestore.web.commands import Commands
 from tracestore.web.episodes import incident_of, root_of
 from tracestore.web.pages import cut, render
@@ -54,7 +55,7 @@ def write_report(
     log: Log, agent: str, out: str | os.PathLike[str], *, around: str | None = None
 ) -> Path:
     """Write the report to `out`, whole or not at all."""
-    with _output(out, log) as file:
+    with whole_file(out, log) as file:
         file.write(report_page(log, agent, around=around))
     return Path(out)
 
@@ -85,7 +86,8 @@ class _Report:
         told = {section.focus.id for section in sections if section.headline}
         others = [incident for incident in self._incidents if incident[0].incident not in told]
         gaps = [finding for finding in findings if finding.code in _GAP_CODES]
-        stray = [one for one in findings if not one.incident and one.code not in _GAP_CODES]
+        listed = {*gaps, *sections[0].findings}
+        stray = [finding for finding in findings if not finding.incident and finding not in listed]
         stray.sort(key=lambda finding: finding.severity == "info")
         held = self._held(sections, room)
         return {
@@ -116,10 +118,10 @@ class _Report:
             found = incident_of(self._links, self._incidents, self._around)
             incidents = [found] if found else []
         if incidents:
-            return [self._sections.on(root_of(self._links, one), one) for one in incidents]
+            return self._sections.on([(root_of(self._links, one), one) for one in incidents])
         focus = self._around or self._latest_of_note()
-        findings: list[Finding] = [f for f in self._audit.findings if f.record_id == focus.id]
-        return [self._sections.on(focus, findings)]
+        findings = [finding for finding in self._audit.findings if finding.record_id == focus.id]
+        return self._sections.on([(focus, findings)])
 
     def _latest_of_note(self) -> Fact:
         """The last record with a warning, or else the last commit, or else the last record."""

@@ -17,7 +17,7 @@ from tracestore.web.pages import policy, render
 from tracestore.web.report import report_page
 
 _AT_ONCE = 2
-"""Pages in the making. Each holds an agent's history, and a thread that spans may be waiting for."""
+"""Pages in the making. Each holds an agent's history, and a thread that spans may need."""
 
 
 def page_routes(log: Log) -> list[Route]:

@@ -4,14 +4,16 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
+from typing import get_args
 
-from tracestore.replay.audit.findings import Finding
+from tracestore.replay.audit.findings import Finding, Severity
+from tracestore.replay.causes import headline
 from tracestore.replay.facts import CommitFact, Fact
+from tracestore.replay.fixtures.incidents import is_incident
 from tracestore.replay.links import Links
-from tracestore.replay.narration import headline
 from tracestore.replay.records import Record
 from tracestore.web.axes import Axis, Label, TimeAxis
-from tracestore.web.beliefs import Belief, beliefs, pointers_at_issue
+from tracestore.web.beliefs import Belief, beliefs, pointers_at_issue, pointers_nearby
 from tracestore.web.charts import Chart, Series, chart, read_series
 from tracestore.web.claims import ClaimRow, claim_rows
 from tracestore.web.episodes import Episode, commit_behind, episode
@@ -20,7 +22,7 @@ from tracestore.web.lanes import Lane, lanes
 _MOST_ROWS = 30
 _MOST_CHARTS = 2
 _POINTERS_TRIED = 4
-_CHART_HEIGHT, _OVERVIEW_HEIGHT = 170, 110
+_CHART_HEIGHT, _OVERVIEW_HEIGHT = 170, 130
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,18 @@ class Section:
     has_fixture: bool
 
 
+@dataclass(frozen=True)
+class _Outline:
+    """What a section is about. Its charts wait until all outlines have named their values."""
+
+    focus: Fact
+    findings: list[Finding]
+    commit: CommitFact | None
+    beliefs: list[Belief]
+    episode: Episode
+    pointers: list[str]
+
+
 class Sections:
     """Makes the sections of one agent's report."""
 
@@ -68,66 +82,72 @@ class Sections:
         for finding in findings:
             if finding.severity != "info":
                 self.flagged[finding.record_id].append(finding)
-        self._series: dict[str, Series] = {}
 
-    def on(self, focus: Fact, findings: list[Finding]) -> Section:
-        links, history = self._links, self._history
-        findings = sorted(
-            findings, key=lambda one: (one.severity != "error", one.severity == "info")
-        )
+    def on(self, subjects: list[tuple[Fact, list[Finding]]]) -> list[Section]:
+        """A section on each record, with its findings. The states are walked once for all."""
+        outlines = [self._outline(focus, findings) for focus, findings in subjects]
+        series = read_series(self._history, (at for one in outlines for at in one.pointers))
+        return [self._section(outline, series) for outline in outlines]
+
+    def _outline(self, focus: Fact, findings: list[Finding]) -> _Outline:
+        links = self._links
+        findings = sorted(findings, key=lambda finding: get_args(Severity).index(finding.severity))
         commit = commit_behind(links, focus)
         rows = beliefs(links, commit, findings[:_MOST_ROWS])
-        flagged = [history.facts[finding.record_id] for finding in findings[:_MOST_ROWS]]
-        pointers = pointers_at_issue(links, rows, [focus, *flagged, *filter(None, [commit])])
+        flagged = [self._history.facts[finding.record_id] for finding in findings[:_MOST_ROWS]]
+        pointers = pointers_at_issue(links, rows, [focus, *flagged, commit or focus])
         drawn = episode(links, self.ordered, focus, findings, pointers)
-        pointers = pointers or pointers_at_issue(links, [], drawn.facts[::-1])
+        pointers = [at for at in pointers if not at.startswith("/mandate/")]
+        pointers = pointers or pointers_nearby(links, drawn.facts)
+        return _Outline(focus, findings, commit, rows, drawn, pointers[:_POINTERS_TRIED])
+
+    def _section(self, outline: _Outline, series: dict[str, Series]) -> Section:
+        history, focus, commit, drawn = (
+            self._history,
+            outline.focus,
+            outline.commit,
+            outline.episode,
+        )
         axis = Axis(drawn.facts)
-        charts = list(islice(self._charts(pointers, axis, focus, rows), _MOST_CHARTS))
-        drawn_lanes, calls_left_out = lanes(history, drawn, axis, self.flagged)
+        charts = list(islice(_charts(outline, series, axis), _MOST_CHARTS))
+        drawn_lanes, calls_left_out = lanes(self._links, drawn, axis, self.flagged)
         claims, claims_left_out = claim_rows(history, drawn.facts, commit, _MOST_ROWS)
-        incident = bool(findings) and findings[0].severity == "error"
+        incident = any(finding.severity == "error" for finding in outline.findings)
         return Section(
-            focus,
-            headline(links, findings) if incident else None,
-            findings,
-            commit,
-            history.record(commit.id) if commit else None,
-            history.record(focus.settings.run_id) if focus.settings.run_id else None,
-            drawn,
-            axis.x(focus),
-            charts,
-            drawn_lanes,
-            calls_left_out,
-            axis.ticks([focus, *(fact for fact in drawn.facts if fact.id in drawn.moves)]),
-            self._overview(charts[0].pointer, drawn, focus) if charts else None,
-            rows,
-            claims,
-            claims_left_out,
-            pointers[0] if pointers else None,
-            incident and isinstance(focus, CommitFact) and _is_replayable(focus),
+            focus=focus,
+            headline=headline(self._links, outline.findings) if incident else None,
+            findings=outline.findings,
+            commit=commit,
+            decision=history.record(commit.id) if commit else None,
+            run=history.record(focus.settings.run_id) if focus.settings.run_id else None,
+            episode=drawn,
+            focus_x=axis.x(focus),
+            charts=charts,
+            lanes=drawn_lanes,
+            calls_left_out=calls_left_out,
+            ticks=axis.ticks([focus, *(fact for fact in drawn.facts if fact.id in drawn.moves)]),
+            overview=self._overview(outline, charts[0].pointer, series) if charts else None,
+            beliefs=outline.beliefs,
+            claims=claims,
+            claims_left_out=claims_left_out,
+            pointer=charts[0].pointer if charts else None,
+            has_fixture=incident and isinstance(focus, CommitFact) and is_incident(focus),
         )
 
-    def _charts(
-        self, pointers: list[str], axis: Axis, focus: Fact, rows: list[Belief]
-    ) -> Iterator[Chart]:
-        tried = pointers[:_POINTERS_TRIED]
-        self._series |= read_series(self._history, set(tried) - self._series.keys())
-        for pointer in tried:
-            series = self._series[pointer]
-            ghosts = [row.ghost for row in rows if row.ghost and row.pointer == pointer]
-            if made := chart(pointer, series, axis, focus, ghosts[:3], _CHART_HEIGHT):
-                yield made
-
-    def _overview(self, pointer: str, drawn: Episode, focus: Fact) -> Overview | None:
-        series = self._series[pointer]
-        first, last = drawn.facts[0].position, drawn.facts[-1].position
-        if all(first <= fact.position <= last for fact, _ in series[1:]):
+    def _overview(
+        self, outline: _Outline, pointer: str, series: dict[str, Series]
+    ) -> Overview | None:
+        """None where the episode's own chart already shows every change."""
+        first, last = outline.episode.facts[0].position, outline.episode.facts[-1].position
+        if all(first <= fact.position <= last for fact, _ in series[pointer][1:]):
             return None
         axis = TimeAxis(self.ordered)
-        made = chart(pointer, series, axis, focus, (), _OVERVIEW_HEIGHT)
-        return made and Overview(made, axis.x(focus), axis.ticks())
+        made = chart(pointer, series[pointer], axis, outline.focus, (), _OVERVIEW_HEIGHT)
+        return made and Overview(made, axis.x(outline.focus), axis.ticks())
 
 
-def _is_replayable(commit: CommitFact) -> bool:
-    asked = any(request.position < commit.position for request in commit.decision.requests)
-    return asked or any(use.role != "excluded" for use in commit.uses or ())
+def _charts(outline: _Outline, series: dict[str, Series], axis: Axis) -> Iterator[Chart]:
+    for pointer in outline.pointers:
+        ghosts = [row.ghost for row in outline.beliefs if row.ghost and row.pointer == pointer]
+        if made := chart(pointer, series[pointer], axis, outline.focus, ghosts[:3], _CHART_HEIGHT):
+            yield made
