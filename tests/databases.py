@@ -69,7 +69,7 @@ class Server:
 
 @contextmanager
 def running_server(*, fsync=True):
-    # Not under pytest's folders: the server's user cannot enter those, and a socket's path is short.
+    # Not under pytest's folders: the server's user cannot enter them, and socket paths are short.
     with tempfile.TemporaryDirectory(prefix="pg-") as folder:
         server = Server(folder, fsync=fsync)
         try:

@@ -1,9 +1,11 @@
 """Commands on the log itself: copying, checking, following and upgrading it."""
 
+import sys
+
 import click
 
 from tracestore.cli.options import POSITION, agent_option, json_option, open_store, store_target
-from tracestore.cli.output import line, note, print_json, progress, say
+from tracestore.cli.output import json_bytes, line, note, print_json, progress, say
 
 
 @click.command()
@@ -39,7 +41,7 @@ def export(
                 line(path)
         return
     to_file = out not in (None, "-")
-    file = out if out is not None and to_file else click.get_binary_stream("stdout")
+    file = out if out is not None and to_file else sys.stdout.buffer
     if sealed:
         last = export_sealed(store._log, file)
         records = last.seq
@@ -63,7 +65,7 @@ def restore(file: str, as_json: bool) -> None:
     from tracestore.log import sealed
     from tracestore.replay.wording import counted
 
-    source = click.get_binary_stream("stdin") if file == "-" else file
+    source = sys.stdin.buffer if file == "-" else file
     last = sealed.restore(source, store_target())
     if as_json:
         print_json(last)
@@ -139,7 +141,7 @@ def tail(
     """
     from contextlib import suppress
 
-    from tracestore.replay.codec import dumps, loads
+    from tracestore.replay.codec import loads
     from tracestore.replay.times import from_micros
 
     if as_json and (follow or jsonl):
@@ -158,9 +160,11 @@ def tail(
     with suppress(KeyboardInterrupt):
         for entry in entries:
             if jsonl:
-                line(dumps({"seq": entry.seq, "record": loads(entry.body)}))
+                click.echo(json_bytes({"seq": entry.seq, "record": loads(entry.body)}))
             else:
-                time = from_micros(entry.ts).isoformat(timespec="milliseconds")[:-6]
+                time = (
+                    from_micros(entry.ts).isoformat(timespec="milliseconds").removesuffix("+00:00")
+                )
                 line(f"{entry.seq:>7}  {time}Z  {entry.agent}  {entry.kind:<10}  {entry.id}")
 
 

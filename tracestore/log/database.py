@@ -7,9 +7,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 from tracestore.log.chain import Sealed
+from tracestore.log.locks import Claim
 from tracestore.log.queries import Query, Syntax
 from tracestore.replay.errors import TracestoreError
 
@@ -18,24 +19,6 @@ Connection: TypeAlias = Any
 
 LOCK_TIMEOUT_S = 60.0
 """How long a writer waits for its turn before it gives up."""
-
-
-class Claim(ABC):
-    """An exclusive hold on an agent's name, from when it is made until `release` or death."""
-
-    @abstractmethod
-    def release(self) -> None:
-        """Let go. Doing so twice is harmless."""
-
-    @abstractmethod
-    def renew(self) -> None:
-        """Take the name again if the database dropped it. Raises if another process has it now."""
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exc_info: object) -> None:
-        self.release()
 
 
 class Line:
@@ -72,7 +55,7 @@ class Database(ABC):
     def __init__(self) -> None:
         self._reader, self._writer = Line(), Line()
         # SQLite tidies its WAL away only if the connection that may write is the last to close.
-        self._finalizer = weakref.finalize(self, _close, self._reader, self._writer)
+        weakref.finalize(self, _close, self._reader, self._writer)
         with _registry_lock:
             _registry.add(self)
 
@@ -121,6 +104,10 @@ class Database(ABC):
         """The rows of `query`."""
         rows: list[Any] = self.reading(lambda opened: self.run(opened, query, values).fetchall())
         return rows
+
+    def read_damaged(self, query: Query, **values: Any) -> list[Any]:
+        """`read` again, taking whatever can be had of rows that the driver could not decode."""
+        return self.read(query, **values)
 
     def reading(self, work: Callable[[Connection], Any]) -> Any:
         """What `work` makes of the connection for reads."""
@@ -193,6 +180,7 @@ def _after_fork() -> None:
     _registry_lock.release()
 
 
+# Registered after the hook in `locks`, so it runs before it: closing may take a file lock.
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
         before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork

@@ -4,11 +4,11 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import suppress
 from hashlib import sha256
-
-from tracestore.log.database import Claim
+from typing import Self, TypeAlias
 
 if sys.platform == "win32":
     import msvcrt
@@ -28,6 +28,9 @@ if sys.platform == "win32":
             else:
                 return True
 
+    def _unlock(descriptor: int) -> None:
+        _lock_byte(descriptor, 0, hold=False)
+
 else:
     import fcntl
 
@@ -41,10 +44,18 @@ else:
             return False
         return True
 
+    def _unlock(descriptor: int) -> None:
+        fcntl.flock(descriptor, fcntl.LOCK_UN)
+
+
+_Pair: TypeAlias = tuple[int, int]
+"""The descriptors of a store's queue file and of its lock file."""
 
 _guard = threading.RLock()
 _descriptors: set[int] = set()
 """Every open lock file. A forked child closes its copies, or they would keep the locks alive."""
+_idle: dict[str, list[_Pair]] = {}
+"""For each store, the pairs that are open and hold nothing."""
 _claims: dict[str, tuple[int, set[int]]] = {}
 """For each claims file, its one descriptor in this process and the bytes held through it."""
 
@@ -56,76 +67,115 @@ def _open(path: str, mode: int = os.O_RDONLY) -> int:
     return descriptor
 
 
-def _close(descriptor: int) -> None:
+def _close(*descriptors: int) -> None:
     with _guard:
-        _descriptors.remove(descriptor)
-        os.close(descriptor)
+        for descriptor in descriptors:
+            _descriptors.remove(descriptor)
+            os.close(descriptor)
 
 
-def _take(store: str, *, wait: bool) -> int | None:
-    """The descriptor that holds the append lock, or None if that would mean waiting.
+def _take(pair: _Pair, *, wait: bool) -> bool:
+    """Take the append lock, unless that would mean waiting and `wait` is false.
 
     A lock alone is not fair: its last holder is awake, and takes it again before a waiter runs.
     So the writer that is next holds a second lock, the queue, which all others must pass first.
     """
-    queue = _open(f"{store}-queue")
-    try:
-        if not _lock(queue, wait=wait):
-            return None
-        turn, held = _open(f"{store}-lock"), False
-        try:
-            held = _lock(turn, wait=wait)
-        finally:
-            if not held:
-                _close(turn)
-        return turn if held else None
-    finally:
-        _close(queue)
+    queue, turn = pair
+    if not _lock(queue, wait=wait):
+        return False
+    held = _lock(turn, wait=wait)
+    _unlock(queue)
+    return held
 
 
-def _wait(store: str, timeout: float) -> int:
-    """The system cannot time a lock out, so a thread waits, and lets go if it comes too late."""
-    outcome: list[int | OSError | None] = []
-    done = threading.Event()
+def _wait(pair: _Pair, timeout: float) -> None:
+    """The system cannot time a lock out, so a thread waits. If this raises, `pair` is not ours."""
+    outcomes: list[BaseException | None] = []
+    done = threading.Lock()
+
+    def settle(outcome: BaseException | None) -> None:
+        # Whichever comes second, the thread or the caller that gave up on it, lets go.
+        with _guard:
+            if outcomes:
+                _close(*pair)
+            outcomes.append(outcome)
 
     def queue_up() -> None:
         try:
-            result: int | OSError | None = _take(store, wait=True)
+            _take(pair, wait=True)
+            settle(None)
         except OSError as error:
-            result = error
-        with _guard:
-            if outcome and isinstance(result, int):
-                _close(result)
-            outcome.append(result)
-        done.set()
+            settle(error)
+        done.release()
 
+    done.acquire()
     try:
-        threading.Thread(target=queue_up, name="tracestore-lock", daemon=True).start()
-        if not done.wait(timeout):
+        try:
+            threading.Thread(target=queue_up, name="tracestore-lock", daemon=True).start()
+        except RuntimeError:
+            queue_up()  # No thread can start while the interpreter exits, when recorders flush.
+        if not done.acquire(timeout=timeout):
             raise TimeoutError
-    except RuntimeError:
-        queue_up()  # No thread can start while the interpreter exits, when recorders flush.
-    except BaseException:
-        with _guard:
-            if outcome and isinstance(outcome[0], int):
-                _close(outcome[0])
-            outcome.append(None)
+        if outcomes[0] is not None:
+            raise outcomes[0]
+    except BaseException as error:
+        settle(error)
         raise
-    if isinstance(outcome[0], int):
-        return outcome[0]
-    raise outcome[0] or TimeoutError
 
 
-@contextmanager
-def append_lock(store: str, timeout: float) -> Iterator[None]:
-    """This writer's turn, among all threads and processes. Raises TimeoutError."""
-    turn = _take(store, wait=False)
-    if turn is None:
-        turn = _wait(store, timeout)
-    try:
-        yield
-    finally:
-        _close(turn)
+class AppendLock:
+    """One writer's turn, among all threads and processes. Entering may raise TimeoutError."""
+
+    def __init__(self, store: str, timeout: float) -> None:
+        self._store, self._timeout = store, timeout
+
+    def __enter__(self) -> None:
+        try:
+            pair = _idle[self._store].pop()
+        except LookupError:
+            pair = _open(f"{self._store}-queue"), _open(f"{self._store}-lock")
+        try:
+            held = _take(pair, wait=False)
+            if not held and not self._timeout:
+                raise TimeoutError
+        except BaseException:
+            _close(*pair)
+            raise
+        if not held:
+            _wait(pair, self._timeout)
+        self._pair = pair
+
+    def __exit__(self, *exc_info: object) -> None:
+        _unlock(self._pair[1])
+        with _guard:
+            _idle.setdefault(self._store, []).append(self._pair)
+
+
+def close_idle(store: str) -> None:
+    """Close the lock files that were kept open for the next append to `store`."""
+    with _guard:
+        pairs = _idle.pop(store, [])
+        with suppress(IndexError):  # A writer that had just looked the list up may pop from it too.
+            while True:
+                _close(*pairs.pop())
+
+
+class Claim(ABC):
+    """An exclusive hold on an agent's name, from when it is made until `release` or death."""
+
+    @abstractmethod
+    def release(self) -> None:
+        """Let go. Doing so twice is harmless."""
+
+    @abstractmethod
+    def renew(self) -> None:
+        """Take the name again if the database dropped it. Raises if another process has it now."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.release()
 
 
 class FileClaim(Claim):
@@ -167,6 +217,7 @@ class FileClaim(Claim):
 
 def _in_child() -> None:
     _claims.clear()
+    _idle.clear()
     while _descriptors:
         os.close(_descriptors.pop())
     _guard.release()

@@ -7,8 +7,9 @@ from os import PathLike
 from typing import Any, Self
 
 from tracestore.log import chain, queries, revisions
-from tracestore.log.database import Claim, Connection
+from tracestore.log.database import Connection
 from tracestore.log.errors import Conflict, KeyTaken, StoreDamaged
+from tracestore.log.locks import Claim
 from tracestore.log.reader import Reader
 from tracestore.log.rows import Entry, Head, Row
 from tracestore.log.targets import database_at
@@ -66,11 +67,12 @@ class Log(Reader):
 
     def close(self) -> None:
         """Let go of the connections. A later call opens them again."""
+        self._timetables.clear()
         self.database.close()
 
     def upgrade(self) -> list[str]:
         """Bring the schema up to date, as the first append does. Returns the revisions applied."""
-        applied = revisions.upgrade(self.database) if self._behind else []
+        applied = revisions.upgrade(self.database)
         self._behind = False
         return applied
 
@@ -90,7 +92,8 @@ class Log(Reader):
         batch = chain.salted(list(rows))
         if not batch:
             return Appended(0, 0)
-        self.upgrade()
+        if self._behind:
+            self.upgrade()
         try:
             # Nearly every batch is all new, and the database's own checks prove it for nothing.
             with self.database.writing() as connection:

@@ -15,8 +15,9 @@ from sqlalchemy.dialects.postgresql.psycopg import PGDialect_psycopg
 
 from tracestore.log import database
 from tracestore.log.chain import Sealed
-from tracestore.log.database import Claim, Connection, Database, Line, compiled
+from tracestore.log.database import Connection, Database, Line, compiled
 from tracestore.log.errors import KeyTaken, StoreDamaged, StoreUnavailable
+from tracestore.log.locks import Claim
 from tracestore.log.queries import Query, Syntax
 from tracestore.log.schema import COLUMNS, records
 from tracestore.replay.errors import TracestoreError

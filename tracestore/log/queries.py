@@ -25,12 +25,16 @@ from sqlalchemy import (
 from tracestore.log.schema import records
 
 Expression: TypeAlias = ColumnElement[Any]
-Statement: TypeAlias = Select[Any]
+Statement: TypeAlias = "Select[*tuple[Any, ...]]"
 Query: TypeAlias = Callable[["Syntax"], Statement]
 
 PAGE_ROWS = 500
 PAGED_BODY_BYTES = 32 * 1024
 """A page holds NULL for a longer body, which is then read alone. That bounds a page's memory."""
+SHORT_RANGE = 20_000
+"""Over fewer positions than this, walking the log beats walking all of one agent's index."""
+BLOCK_MASK = 127
+"""State versions that differ only in these bits are one block."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +68,9 @@ _c = records.c
 _OF_AGENT = _c.agent == bindparam("agent", type_=Text)
 # Adding 0 keeps a planner from walking the whole log by position in place of the agent's index.
 _KNOWN = _c.seq + _constant(0) <= _number("upto")
+# And this keeps it from walking an agent's whole index in place of a short range of positions.
+_UNINDEXED_AGENT = _c.agent.concat(literal_column("''"))
+_FILTERED_BY_AGENT = bindparam("agent", type_=Text) == _UNINDEXED_AGENT
 _IN_RANGE = (_c.seq > _number("after")) & (_c.seq <= _number("upto"))
 _STATES = _OF_AGENT & _c.state_version.is_not(None) & _KNOWN
 _VERSIONS = (_c.state_version > _number("above")) & (_c.state_version <= _number("version"))
@@ -102,19 +109,29 @@ def has_agent(syntax: Syntax) -> Statement:
     return _first(select(_c.seq).where(_OF_AGENT, _KNOWN).order_by(_c.id))
 
 
+def last_time(syntax: Syntax) -> Statement:
+    return select(func.max(_c.ts)).where(_OF_AGENT)
+
+
 def touched(syntax: Syntax) -> Statement:
-    return select(_c.agent.concat(literal_column("''"))).where(_IN_RANGE).distinct()
+    return select(_UNINDEXED_AGENT).where(_IN_RANGE).distinct()
 
 
 def page(syntax: Syntax) -> Statement:
     return _paged(syntax).where(_IN_RANGE).order_by(_c.seq).suffix_with(f"LIMIT {PAGE_ROWS}")
 
 
-def sealed_page(syntax: Syntax) -> Statement:
-    """Starts at `:start` itself, so that even a row forged at the lowest position is seen."""
-    within = _c.seq.between(_number("start"), _number("upto"))
+def _sealed(syntax: Syntax) -> Statement:
     whole = _paged(syntax).add_columns(_c.recorded_at, _c.salt, _c.hash)
-    return whole.where(within).order_by(_c.seq).suffix_with(f"LIMIT {PAGE_ROWS}")
+    return whole.where(_c.seq.between(_number("start"), _number("upto"))).order_by(_c.seq)
+
+
+def sealed_page(syntax: Syntax) -> Statement:
+    return _sealed(syntax).suffix_with(f"LIMIT {PAGE_ROWS}")
+
+
+def sealed_row(syntax: Syntax) -> Statement:
+    return _first(_sealed(syntax))
 
 
 def at_positions(syntax: Syntax) -> Statement:
@@ -131,8 +148,7 @@ def positions_by_index(syntax: Syntax) -> Statement:
 
 
 def positions_by_range(syntax: Syntax) -> Statement:
-    of_agent = _c.agent.concat(literal_column("''")) == bindparam("agent", type_=Text)
-    return select(_c.seq).where(_IN_RANGE, of_agent).order_by(_c.seq)
+    return select(_c.seq).where(_IN_RANGE, _FILTERED_BY_AGENT).order_by(_c.seq)
 
 
 def positions_of_keys(syntax: Syntax) -> Statement:
@@ -162,6 +178,20 @@ def states_down(syntax: Syntax) -> Statement:
 def version_at(syntax: Syntax) -> Statement:
     early = select(_c.state_version).where(_STATES, _VERSIONS, _c.ts <= _number("ts"))
     return _first(early.order_by(_c.state_version.desc()))
+
+
+def _blocks() -> Statement:
+    last = _c.state_version.op("|")(_constant(BLOCK_MASK))
+    return select(last, func.min(_c.ts)).where(_c.state_version.is_not(None)).group_by(last)
+
+
+def blocks_by_index(syntax: Syntax) -> Statement:
+    """Each block's last possible version, and its earliest time."""
+    return _blocks().where(_OF_AGENT, _KNOWN)
+
+
+def blocks_by_range(syntax: Syntax) -> Statement:
+    return _blocks().where(_IN_RANGE, _FILTERED_BY_AGENT)
 
 
 def version_range(syntax: Syntax) -> Statement:

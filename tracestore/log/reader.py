@@ -11,16 +11,15 @@ from typing import Any
 from tracestore.log import queries
 from tracestore.log.chain import GENESIS, Sealed
 from tracestore.log.database import Database
-from tracestore.log.errors import StoreUnavailable
+from tracestore.log.errors import StoreDamaged, StoreUnavailable
 from tracestore.log.queries import PAGE_ROWS, Query
 from tracestore.log.rows import Entry, Head, Row
+from tracestore.log.timetables import Timetables
 from tracestore.replay.codec import dumps
 from tracestore.replay.errors import TracestoreError, nearest
 from tracestore.replay.fields import MAX_ID_LENGTH, MAX_INTEGER
 from tracestore.replay.wording import listed
 
-_SHORT_RANGE = 20_000
-"""Over fewer positions than this, walking the log beats walking all of one agent's index."""
 _KEYS_PER_LOOKUP = 5_000
 _POLL_S = 0.1
 
@@ -42,6 +41,7 @@ class Reader:
 
     def __init__(self, database: Database) -> None:
         self.database = database
+        self._timetables = Timetables(database)
 
     def _of(self, agent: str, query: Query, upto: int | None, **values: Any) -> list[Any]:
         if not _storable(agent):
@@ -75,12 +75,20 @@ class Reader:
 
     def require_agent(self, agent: str, upto: int | None = None) -> None:
         """Raise, naming the agents that there are, unless `agent` is one of them."""
-        if not self.has_agent(agent, upto):
-            known = self.agents(upto)
-            there = (
-                f"Its agents include {listed(nearest(agent, known))}." if known else "It is empty."
+        if self.has_agent(agent, upto):
+            return
+        if first := self._positions(agent, queries.positions_by_index, after=0, upto=MAX_INTEGER):
+            raise TracestoreError(
+                f"agent {agent!r} has no record up to position {upto}. Its first is at {first[0]}."
             )
-            raise TracestoreError(f"{self.database.name} has no agent {agent!r}. {there}")
+        known = self.agents()
+        there = f"Its agents include {listed(nearest(agent, known))}." if known else "It is empty."
+        raise TracestoreError(f"{self.database.name} has no agent {agent!r}. {there}")
+
+    def last_time(self, agent: str) -> int | None:
+        """The agent's latest `ts`. It walks the agent's index."""
+        [(ts,)] = self._of(agent, queries.last_time, None) or [(None,)]
+        return None if ts is None else int(ts)
 
     def touched(self, after: int, upto: int | None) -> set[str]:
         """The agents with a record past `after`."""
@@ -96,7 +104,7 @@ class Reader:
         after, upto = _bound(after), min(_bound(upto), self.head().seq)
         if agent is None:
             return self._pages(after, upto)
-        short = upto - after < _SHORT_RANGE
+        short = upto - after < queries.SHORT_RANGE
         query = queries.positions_by_range if short else queries.positions_by_index
         return self._at(self._positions(agent, query, after=after, upto=upto), itemgetter(0))
 
@@ -129,9 +137,14 @@ class Reader:
     def sealed(self, upto: int) -> Iterator[Sealed]:
         """Whole rows in log order, just as they are stored: in a damaged log, of any type."""
         start = -MAX_INTEGER - 1
-        while start <= upto and (
-            page := self.database.read(queries.sealed_page, start=start, upto=upto)
-        ):
+        while start <= upto:
+            try:
+                page = self.database.read(queries.sealed_page, start=start, upto=upto)
+            except StoreDamaged:
+                # One row at a time gets as near to the damage as can be.
+                page = self.database.read_damaged(queries.sealed_row, start=start, upto=upto)
+            if not page:
+                return
             for row in page:
                 yield self._with_body(row) if row[6] is None else row
             start = page[-1][0] + 1
@@ -201,7 +214,11 @@ class Reader:
 
     def version_at(self, agent: str, ts: int, *, upto: int | None = None) -> int | None:
         """The highest state version whose time is not after `ts`."""
-        found = self._of(agent, queries.version_at, upto, ts=ts, above=-1, version=MAX_INTEGER)
+        if not _storable(agent):
+            return None
+        upto = self.head().seq if upto is None else min(upto, self.head().seq)
+        ceiling = self._timetables.ceiling(agent, ts, upto)
+        found = self._of(agent, queries.version_at, upto, ts=ts, above=-1, version=ceiling)
         return found[0][0] if found else None
 
     def version_range(self, agent: str, *, upto: int | None = None) -> tuple[int, int] | None:

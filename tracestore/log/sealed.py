@@ -12,14 +12,14 @@ from codecs import BOM_UTF8
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
-from pathlib import Path
-from typing import Annotated, BinaryIO, TypeAlias
+from typing import Annotated, BinaryIO
 
 import msgspec
 
 from tracestore.log import queries, revisions
 from tracestore.log.chain import GENESIS, SALT_BYTES, Sealed, digest, link
 from tracestore.log.errors import KeyTaken, StoreDamaged
+from tracestore.log.files import File, whole_file
 from tracestore.log.log import Log
 from tracestore.log.rows import Head
 from tracestore.log.targets import database_at
@@ -27,8 +27,6 @@ from tracestore.log.verify import columns_of
 from tracestore.replay.bodies import MAX_RECORD_BYTES
 from tracestore.replay.errors import TracestoreError
 from tracestore.replay.wording import counted
-
-File: TypeAlias = str | os.PathLike[str] | BinaryIO
 
 FORMAT = 1
 _MAX_LINE_BYTES = 2 * MAX_RECORD_BYTES + 1024
@@ -55,37 +53,10 @@ _encode = msgspec.json.Encoder().encode
 _decode_line = msgspec.json.Decoder(_Line).decode
 
 
-@contextmanager
-def _output(out: File, log: Log) -> Iterator[BinaryIO]:
-    """A stream as it is, or a file that gets its name only once it is whole and on disk."""
-    if not isinstance(out, str | os.PathLike):
-        yield out
-        out.flush()
-        return
-    path = Path(os.path.realpath(out))
-    if str(path) in (log.target, f"{log.target}-wal"):
-        raise TracestoreError(f"{out} is the store itself. Name another file to export to.")
-    if os.path.exists(out) and not os.path.isfile(out):
-        with open(out, "wb") as device:
-            yield device
-        return
-    if not path.parent.is_dir():
-        raise TracestoreError(f"cannot write {out}: {path.parent} is not a folder.")
-    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.part")
-    try:
-        with draft.open("xb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
 def export_native(log: Log, out: File, agent: str | None = None) -> int:
     """Write the records as JSON Lines, in log order, and return how many there were."""
     written = 0
-    with _output(out, log) as file:
+    with whole_file(out, log) as file:
         for entry in log.scan(agent):
             file.write(entry.body + b"\n")
             written += 1
@@ -98,7 +69,7 @@ def export_sealed(log: Log, out: File) -> Head:
     Raises StoreDamaged rather than finish a backup that could never be restored.
     """
     head, previous = log.head(), GENESIS
-    with _output(out, log) as file:
+    with whole_file(out, log) as file:
         file.write(_encode(_Header(FORMAT, head.seq, head.hash)) + b"\n")
         for expected, row in enumerate(log.sealed(head.seq), 1):
             seq, _, _, _, _, _, body, recorded_at, salt, stored = row
@@ -161,7 +132,7 @@ def _rereadable(source: File) -> Iterator[tuple[BinaryIO, str]]:
             file: BinaryIO = stack.enter_context(open(source, "rb"))
             name = os.fspath(source)
         else:
-            file, name = source, "the input"
+            file, name = source, "<input>"
         if not file.seekable() or file.tell():
             copy = stack.enter_context(tempfile.TemporaryFile())
             shutil.copyfileobj(file, copy)
@@ -197,8 +168,9 @@ def _checked_rows(file: BinaryIO, name: str) -> Iterator[Sealed]:
             if seq > header.seq:
                 raise ValueError(f"it comes after the head, which is at {header.seq}")
             row = _checked_row(line, seq, previous)
-        except (ValueError, struct.error) as error:
-            raise _refusal(f"{name}:{number}: record {seq} is damaged ({error})") from None
+        except (ValueError, RecursionError, struct.error) as error:
+            fault = f"is damaged ({error})" if line.rstrip().endswith(b'"}') else "is cut off"
+            raise _refusal(f"{name}:{number}: record {seq} {fault}") from None
         previous = row[9]
         yield row
     if seq != header.seq:

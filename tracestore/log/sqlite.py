@@ -3,30 +3,35 @@
 import os
 import sqlite3
 import uuid
-from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 from sqlalchemy import LargeBinary, bindparam, cast, func, literal_column, select
 from sqlalchemy.dialects import sqlite
 
 from tracestore.log import database
 from tracestore.log.chain import Sealed
-from tracestore.log.database import Claim, Connection, Database
+from tracestore.log.database import Connection, Database
 from tracestore.log.errors import KeyTaken, StoreDamaged, StoreUnavailable
-from tracestore.log.locks import FileClaim, append_lock
-from tracestore.log.queries import Syntax
+from tracestore.log.locks import AppendLock, Claim, FileClaim, close_idle
+from tracestore.log.queries import Query, Syntax
 from tracestore.log.schema import COLUMNS, records
 from tracestore.replay.errors import TracestoreError
 from tracestore.replay.wording import listed
 
 MEMORY = ":memory:"
 
-# OR FAIL spares SQLite a statement journal for each row. The transaction is what rolls back.
-_INSERT = (
-    f"INSERT OR FAIL INTO records ({', '.join(COLUMNS)}) VALUES "
-    f"({', '.join('CAST(? AS TEXT)' if name == 'body' else '?' for name in COLUMNS)})"
-)
+_MOST_ROWS, _MOST_BYTES = 256, 2**20
+"""The most that one INSERT carries."""
+_WRITING_PRAGMAS = """
+    PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
+    PRAGMA cache_size = -32000; PRAGMA journal_size_limit = 67108864; PRAGMA temp_store = MEMORY
+"""
+_READING_PRAGMAS = "PRAGMA query_only = ON; PRAGMA cache_size = -8000"
+_UNLOCKED_VFS = "win32-none" if os.name == "nt" else "unix-none"
 _ADVICE = {
     sqlite3.SQLITE_FULL: "The disk is full. Free some space, and try again.",
     sqlite3.SQLITE_IOERR: "The disk may be full or failing. Check it, and try again.",
@@ -65,6 +70,8 @@ class Sqlite(Database):
         super().__init__()
         self.name = path
         self.target = self.identity = os.path.realpath(os.path.expanduser(path))
+        self._unlocked_view: list[object] | None = None
+        """What the files looked like when they were opened for reading without locks."""
 
     def exists(self) -> bool:
         if os.path.isdir(self.target):
@@ -88,16 +95,14 @@ class Sqlite(Database):
 
     def connect(self, *, write: bool) -> Connection:
         options = "mode=rwc" if write else self._reading_options()
-        connection = _connect(f"{Path(self.target).as_uri()}?{options}")
+        uri = f"{Path(self.target).as_uri()}?{options}"
+        connection = _connect(uri, _Writing if write else sqlite3.Connection)
         try:
             if write:
-                connection.execute("PRAGMA journal_mode = WAL")
-                connection.execute("PRAGMA synchronous = FULL")
-                connection.execute("PRAGMA cache_size = -32000")
-                connection.execute("PRAGMA journal_size_limit = 67108864")
-            else:
-                connection.execute("PRAGMA query_only = ON")
-                connection.execute("PRAGMA cache_size = -8000")
+                connection.store = self.target
+            elif "vfs=" in options:
+                connection.execute("PRAGMA locking_mode = EXCLUSIVE")
+            connection.executescript(_WRITING_PRAGMAS if write else _READING_PRAGMAS)
         except BaseException:
             connection.close()
             raise
@@ -105,11 +110,38 @@ class Sqlite(Database):
 
     def _reading_options(self) -> str:
         """How to read so that no byte changes and no file is left behind."""
-        if os.path.exists(f"{self.target}-wal"):
-            return "mode=ro"  # Closing would otherwise fold a crashed writer's WAL into the file.
-        if self._writable():
+        has_wal = os.path.exists(f"{self.target}-wal")
+        self._unlocked_view = None
+        if os.path.exists(f"{self.target}-journal") and not os.path.exists(f"{self.target}-lock"):
+            return "mode=ro"  # Another program's unfinished transaction is not ours to roll back.
+        if self._writable() and not has_wal:
             return "mode=rw"  # Only such a connection removes the empty WAL that it makes.
-        return "immutable=1&mode=ro"
+        if self._writable() or (has_wal and os.path.exists(f"{self.target}-shm")):
+            return "mode=ro"  # Closing would otherwise fold a crashed writer's WAL into the file.
+        # SQLite cannot make its shared index here. It keeps a private one if it takes no locks.
+        self._unlocked_view = self._view()
+        return f"mode=ro&vfs={_UNLOCKED_VFS}" if has_wal else "mode=ro&immutable=1"
+
+    def _view(self) -> list[object]:
+        paths = filter(os.path.exists, (self.target + end for end in ("", "-wal", "-shm")))
+        return [(status.st_size, status.st_mtime_ns) for status in map(os.stat, paths)]
+
+    def reading(self, work: Callable[[Connection], Any]) -> Any:
+        # What is read-only to this user may still be written by its owner.
+        if self._unlocked_view is not None and self._unlocked_view != self._view():
+            self._reader.close()
+        return Database.reading(self, work)
+
+    def read_damaged(self, query: Query, **values: Any) -> list[Any]:
+        def leniently(connection: Connection) -> Any:
+            connection.text_factory = lambda data: data.decode(errors="surrogateescape")
+            try:
+                return self.run(connection, query, values).fetchall()
+            finally:
+                connection.text_factory = str
+
+        rows: list[Any] = self.reading(leniently)
+        return rows
 
     def _writable(self) -> bool:
         return os.access(os.path.dirname(self.target), os.W_OK) and (
@@ -129,9 +161,11 @@ class Sqlite(Database):
                 f"{self.name} is not a tracestore database, and was left as it is. If it is a "
                 "trace, load it with `tracestore ingest`; --db names the store to load it into."
             )
-        if code in _ADVICE:
-            return StoreUnavailable(f"cannot use {self.name}: {error}. {_ADVICE[code]}")
-        return StoreDamaged(f"{self.name} is damaged: {error}. Restore it from a sealed export.")
+        # Text that is not UTF-8 has no code, and a missing table or column has the general one.
+        if code in (0, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CORRUPT):
+            return StoreDamaged(f"{self.name} is damaged: {error}. Restore a sealed export of it.")
+        advice = _ADVICE.get(code, "Try again.")
+        return StoreUnavailable(f"cannot use {self.name}: {error}. {advice}")
 
     def tables(self, connection: Connection) -> dict[str, set[str]]:
         names = "SELECT name FROM sqlite_master WHERE type IN ('table', 'view')"
@@ -146,7 +180,7 @@ class Sqlite(Database):
                 raise self.missing()
             advice = _ADVICE[sqlite3.SQLITE_READONLY]
             raise StoreUnavailable(f"cannot write to {self.name}. {advice}")
-        return append_lock(self.target, database.LOCK_TIMEOUT_S)
+        return AppendLock(self.target, database.LOCK_TIMEOUT_S)
 
     @contextmanager
     def writing(self) -> Iterator[Connection]:
@@ -168,7 +202,18 @@ class Sqlite(Database):
             raise self.translate(error) from None
 
     def insert(self, connection: Connection, rows: Iterable[Sealed]) -> None:
-        connection.executemany(_INSERT, rows)
+        # `executemany` gives up the GIL at each row, and then waits for it behind a busy thread.
+        room = connection.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER)
+        most = min(_MOST_ROWS, room // len(COLUMNS))
+        values: list[object] = []
+        held = size = 0
+        for row in rows:
+            values += row
+            held, size = held + 1, size + len(row[6])
+            if held == most or size > _MOST_BYTES:
+                _insert(connection, values)
+                values, held, size = [], 0, 0
+        _insert(connection, values)
 
     def claim(self, agent: str) -> Claim:
         with self.translating():
@@ -186,6 +231,23 @@ class Sqlite(Database):
         return [message for (message,) in found if message != "ok"]
 
 
+def _insert(connection: Connection, values: list[object]) -> None:
+    """Insert rows laid end to end, in powers of two so that few statements need preparing."""
+    while values:
+        rows = 1 << (len(values) // len(COLUMNS)).bit_length() - 1
+        connection.execute(_insert_statement(rows), values[: rows * len(COLUMNS)])
+        values = values[rows * len(COLUMNS) :]
+
+
+@cache
+def _insert_statement(rows: int) -> str:
+    marks = ", ".join("CAST(? AS TEXT)" if name == "body" else "?" for name in COLUMNS)
+    # OR FAIL spares SQLite a statement journal. The transaction is what rolls back.
+    return (
+        f"INSERT OR FAIL INTO records ({', '.join(COLUMNS)}) VALUES ({'), ('.join([marks] * rows)})"
+    )
+
+
 def _connect(uri: str, factory: type[sqlite3.Connection] = sqlite3.Connection) -> Connection:
     return sqlite3.connect(
         uri,
@@ -195,6 +257,19 @@ def _connect(uri: str, factory: type[sqlite3.Connection] = sqlite3.Connection) -
         check_same_thread=False,
         factory=factory,
     )
+
+
+class _Writing(sqlite3.Connection):
+    store: str
+
+    def close(self) -> None:
+        """Move the WAL into the main file, which SQLite does only if nobody else has it open."""
+        with suppress(OSError, sqlite3.Error):  # The WAL keeps the records safe either way.
+            if os.path.exists(self.store):
+                with AppendLock(self.store, 0):
+                    self.execute("PRAGMA wal_checkpoint(PASSIVE)")
+        close_idle(self.store)
+        super().close()
 
 
 class _Lasting(sqlite3.Connection):

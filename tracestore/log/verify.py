@@ -5,7 +5,7 @@ import struct
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import msgspec
 
@@ -15,6 +15,7 @@ from tracestore.log.log import Log
 from tracestore.log.rows import Head, Row
 from tracestore.replay.codec import loads
 from tracestore.replay.errors import TracestoreError
+from tracestore.replay.fields import MAX_INTEGER
 from tracestore.replay.times import to_micros
 from tracestore.replay.wording import listed
 
@@ -46,7 +47,7 @@ class _Keys(msgspec.Struct, gc=False):
     id: str
     kind: str
     at: datetime
-    version: int | None = None
+    version: Annotated[int, msgspec.Meta(ge=0, le=MAX_INTEGER)] | None = None
 
 
 _decode_keys = msgspec.json.Decoder(_Keys).decode
@@ -127,9 +128,14 @@ class _Walk:
     def check(self, rows: Iterable[Sealed], progress: Callable[[int], object]) -> None:
         previous, saved = GENESIS, self.saved or Head(0, GENESIS.hex())
         self._compare(saved, previous)
-        for expected, row in enumerate(rows, 1):
+        stray = None
+        for row in rows:
+            expected = self.sound + 1
+            if row[0] < expected:
+                stray = row[0]  # If it was moved here, the gap that it left is the better news.
+                continue
             if fault := _fault(row, expected, previous):
-                self.fail(min(expected, row[0]), fault)
+                self.fail(expected, fault)
                 return
             self.sound, previous = expected, row[9]
             if expected == saved.seq:
@@ -142,6 +148,8 @@ class _Walk:
                 f"is missing: the log ends at {self.sound}, and the saved head is at {saved.seq}. "
                 "Its tail was cut off, or this is an older copy.",
             )
+        if stray is not None:
+            self.fail(stray, "was inserted or moved: no record belongs at that position.")
 
     def _compare(self, saved: Head, found: bytes) -> None:
         if saved.seq == self.sound and saved.hash != found.hex():
@@ -156,8 +164,6 @@ def _fault(row: tuple[Any, ...], expected: int, previous: bytes) -> str | None:
     """What is wrong with the row that should be at `expected`. Any column may hold anything."""
     seq, _, _, _, _, _, body, recorded_at, salt, stored = row
     if seq != expected:
-        if seq < expected:
-            return "was inserted: no record belongs at that position."
         return f"is missing: the next one in the log is {seq}."
     try:
         if (

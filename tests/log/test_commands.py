@@ -1,0 +1,74 @@
+"""The log's commands, as a user runs them."""
+
+import signal
+import subprocess
+
+import pytest
+
+from tests.log.tools import contents, filled, row, story, unguarded
+from tracestore.replay.codec import loads
+
+
+@pytest.fixture
+def store(cli, tmp_path):
+    """`traces.db` in the working folder: the story, and one record of another agent."""
+    return filled(tmp_path / "traces.db", [*story(), row("\x1b[2Jwipe", agent="other")]).target
+
+
+@pytest.mark.parametrize("command", ["head", "verify", "export", "tail", "db status"])
+def test_a_read_creates_no_store(cli, tmp_path, command):
+    assert "no store at traces.db" in cli(*command.split(), exits=2).stderr
+    assert contents(tmp_path) == {}
+
+
+def test_export(cli, store, tmp_path):
+    bodies = b"".join(each.body + b"\n" for each in story())
+    assert cli("export", "--agent", "desk-1", "--json").stdout_bytes == bodies
+    assert loads(cli("export", "--out", "all.jsonl", "--json").stdout)["records"] == 8
+    assert (tmp_path / "all.jsonl").read_bytes() == cli("export").stdout_bytes
+    assert "desk-1" in cli("export", "--agent", "desk1", exits=2).stderr
+    assert "whole chain" in cli("export", "--sealed", "--agent", "other", exits=2).stderr
+
+
+def test_backup_and_restore_through_a_pipe(cli, store):
+    backup = cli("export", "--sealed").stdout_bytes
+    assert "cut off" in cli("--db", "new.db", "restore", "-", stdin=backup[:-20], exits=2).stderr
+    restored = cli("--db", "new.db", "restore", "-", "--json", stdin=backup)
+    assert loads(restored.stdout) == loads(cli("head", "--json").stdout)
+
+
+def test_verify_takes_what_head_prints(cli, store):
+    head = cli("head").stdout
+    result = loads(cli("verify", "--head", head, "--json").stdout)
+    assert (result["ok"], result["records"], result["first_bad_seq"]) == (True, 8, None)
+    with unguarded(store) as sql:
+        sql("DELETE FROM records WHERE seq = 8")
+    assert "Record 8 is missing" in cli("verify", "--head", head, exits=1).stdout
+    assert "SEQ:HASH" in cli("verify", "--head", "8", exits=2).stderr
+
+
+def test_tail_starts_where_it_is_told(cli, store):
+    def positions(*options):
+        return [item["seq"] for item in loads(cli("tail", "--json", *options).stdout)]
+
+    assert positions("-n", 2) == positions("--after", 6) == [7, 8]
+    assert positions("-n", 2, "--agent", "desk-1") == [6, 7]
+    assert positions("-n", 0, "--agent", "desk-1") == []
+    assert cli("tail", "-n1", "--no-follow").stdout.endswith("other  run         \\x1b[2Jwipe\n")
+
+
+def test_tail_follows_until_interrupted(target):
+    filled(target)
+    command = ["tracestore", "--db", target, "tail", "-n1", "--jsonl"]
+    with subprocess.Popen(
+        command,
+        stdout=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as tail:
+        try:
+            assert loads(tail.stdout.readline())["seq"] == 7
+            filled(target, [row("new", build="\U000e0001\x9b")])
+            assert loads(tail.stdout.readline())["record"]["build"] == "\U000e0001\x9b"
+        finally:
+            tail.send_signal(signal.SIGINT)
+    assert tail.returncode == 0

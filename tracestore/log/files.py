@@ -1,0 +1,41 @@
+"""Writing a file that is made from the log."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO, TypeAlias
+
+from tracestore.log.log import Log
+from tracestore.replay.errors import TracestoreError
+
+File: TypeAlias = str | os.PathLike[str] | BinaryIO
+
+_PARTS_OF_A_STORE = ("", "-wal", "-shm", "-lock", "-queue", "-claims")
+
+
+@contextmanager
+def whole_file(out: File, log: Log) -> Iterator[BinaryIO]:
+    """A stream as it is, or a file that gets its name only once it is whole and on disk."""
+    if not isinstance(out, str | os.PathLike):
+        yield out
+        out.flush()
+        return
+    path = Path(os.path.realpath(out))
+    if str(path) in (log.target + end for end in _PARTS_OF_A_STORE):
+        raise TracestoreError(f"{out} is the store itself, or a part of it. Name another file.")
+    if os.path.exists(out) and not os.path.isfile(out):
+        with open(out, "wb") as device:
+            yield device
+        return
+    if not path.parent.is_dir():
+        raise TracestoreError(f"cannot write {out}: {path.parent} is not a folder.")
+    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.part")
+    try:
+        with draft.open("xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
