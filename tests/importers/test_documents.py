@@ -110,6 +110,13 @@ def test_an_array_that_never_closes_is_cut_off():
     assert "cut off" in last.reason
 
 
-def test_a_mistyped_last_line_is_not_called_cut_off():
-    [bad] = scan('{"a": "1, "b": 2}\n')
-    assert "not valid JSON" in bad.reason
+@pytest.mark.parametrize("text", ['{"a": "1, "b": 2}', '{"a": 1 "b": [2}\n', '{"a":' * 5000])
+def test_a_mistyped_last_line_is_not_called_cut_off(text):
+    [bad] = scan(text)
+    assert "cut off" not in bad.reason
+
+
+@pytest.mark.parametrize("text", ['{"a": "\\u00', '{"a": "b\\', '{"a": 1.', '{"a": "b\0\0\0'])
+def test_other_ways_to_be_cut_off(text):
+    [bad] = scan(text)
+    assert "cut off" in bad.reason

@@ -355,3 +355,17 @@ def test_a_known_id_with_other_content_is_reported_and_is_no_conflict(cli):
 def test_what_is_no_transcript_is_refused(document, said):
     with pytest.raises(TracestoreError, match=said):
         Imported(document)
+
+
+def test_a_frameworks_own_roles_lose_no_call():
+    found = Imported(
+        [
+            user(),
+            calls("a", role="Trader"),
+            result("a", role="ipython"),
+            user(role="Critic"),
+            says(),
+        ]
+    )
+    assert found.answers() == [("quote", X, ["10"])]
+    assert found.result.passed_over == {"messages of unknown role (kept in `meta`)": 1}

@@ -38,6 +38,12 @@ if TYPE_CHECKING:
     help="Take the good records, and write the rest to FILE, each with its reason.",
 )
 @click.option("--dry-run", is_flag=True, help="Only check. Write nothing.")
+@click.option(
+    "--jobs",
+    type=click.IntRange(1, 61),
+    metavar="N",
+    help="Check a large file on N processes. Default: one for each core, up to 6.",
+)
 @options.json_option
 def ingest(
     files: tuple[str, ...],
@@ -48,6 +54,7 @@ def ingest(
     messages: str | None,
     skip_bad: str | None,
     dry_run: bool,
+    jobs: int | None,
     as_json: bool,
 ) -> None:
     """Append the records in files to the log.
@@ -75,7 +82,7 @@ def ingest(
             messages=messages,
             skip_bad=skip_bad,
             dry_run=dry_run,
-            workers=cores(),
+            workers=jobs or cores(),
             progress=progress,
         )
     _remark(result, None if dry_run else skip_bad)

@@ -24,7 +24,7 @@ pack = msgspec.msgpack.Encoder().encode
 unpack_rows = msgspec.msgpack.Decoder(list[Row]).decode
 unpack_places = msgspec.msgpack.Decoder(list[Place]).decode
 
-_MOST_BAD = 1000
+_MOST_BAD = 100
 
 
 @dataclass(slots=True)

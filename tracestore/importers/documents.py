@@ -16,6 +16,8 @@ _OPENS_ARRAY = re.compile(rb"\[[ \t\r]*+(?:[{\[\]\n]|\Z)")
 _TO_BRACKET = re.compile(rb'(?:[^"{}\[\]]++|%b)*+' % _STRING)
 _SCALAR = re.compile(rb"(?:%b|[-+.\w]++)(?=\s*+[,\]])" % _STRING)
 _VALUE_ON_NEW_LINE = re.compile(rb"\n([ \t]*+)[{\[]")
+_STUMP = re.compile(r"[-+.\w\\]*+\0*+")
+"""What may be left of a last number, word or escape, and the zeros that a crash can leave."""
 _CUT_OFF = "is cut off: the file ends in the middle of it, as after a crash"
 
 
@@ -139,12 +141,12 @@ class Scanner:
         try:
             return Document(line, item, loads(text))
         except InvalidJson as error:
-            reason, used_up = _complaint(error, text, line, column)
+            reason, stops_short = _complaint(error, text, line, column)
         if not length and self._data.startswith(b"[", self._at) and self._column == 0:
             self._item = None
         elif not length and nested and self._last and not self._skip_gap():
             self._item = None
-            if used_up or self._column or text[-1:] not in b"}]":
+            if stops_short:
                 reason = ("the last record " if b"\n" in text else "the last line ") + _CUT_OFF
         return Bad(line, item, reason + ".", text)
 
@@ -188,10 +190,11 @@ def _complaint(error: InvalidJson, text: bytes, line: int, column: int) -> tuple
     """What is wrong with a document that starts there, and whether it is that it stops short."""
     reason = f"the text {error}"
     if "not valid JSON" not in reason:
-        return reason, False
+        return reason, "UTF-8" in reason and len(text) - error.offset < 4
     whole = text.decode()
     before = whole[: error.offset]
     breaks = before.count("\n")
     column = len(before) - before.rfind("\n") + (0 if breaks else column)
     place = f"at column {column}" + (f" of line {line + breaks}" if breaks else "")
-    return f"{reason.removesuffix(' at')} {place}", before == whole
+    stops_short = "Unterminated" in reason or bool(_STUMP.fullmatch(whole, error.offset))
+    return f"{reason.removesuffix(' at')} {place}", stops_short

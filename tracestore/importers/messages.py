@@ -16,7 +16,15 @@ ASSISTANT, SYSTEM = "assistant", "system"
 ASIDE = "aside"
 """The role of what a client may leave out when it repeats the history, such as reasoning."""
 
-_ROLES = {"ai": ASSISTANT, "model": ASSISTANT, "developer": SYSTEM}
+ROLES = (ASSISTANT, SYSTEM, ASIDE, "user", "tool")
+
+_SYNONYMS = {
+    "ai": ASSISTANT,
+    "model": ASSISTANT,
+    "developer": SYSTEM,
+    "human": "user",
+    "function": "tool",
+}
 _TEXT_BLOCKS = ("text", "input_text", "output_text", "summary_text", "reasoning_text", None)
 _RANDOM_ID_LENGTH = 20
 
@@ -83,7 +91,8 @@ def role_of(item: Data) -> str:
     role = item.get("role")
     if type(role) is not str:
         raise InvalidRecord("`role` is missing or is no text. Each message needs one.")
-    return _ROLES.get(role.lower(), role.lower())
+    role = role.strip().lower()
+    return _SYNONYMS.get(role, role)
 
 
 def text_of(block: Json) -> str | None:

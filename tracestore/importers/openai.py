@@ -49,11 +49,11 @@ class OpenAI(Transcript):
         if "role" not in item and kind:
             return _item(item, kind)
         role = role_of(item)
-        if role in ("tool", "function"):
+        if role == "tool" or item.get("tool_call_id"):
             call_id = first_of(item, "tool_call_id", "call_id")
             tool = as_text(first_of(item, "name", "tool_name"))
             return Message("tool", results=[_result(call_id, item.get("content"), item, tool)])
-        if role != ASSISTANT:
+        if role != ASSISTANT and not item.get("tool_calls"):
             return Message(role, item.get("content"))
         blocks = [*blocks_of(item.get("content")), *blocks_of(item.get("refusal"))]
         texts = [text_of(as_object(block).get("refusal", block)) for block in blocks]

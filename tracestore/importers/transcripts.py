@@ -14,6 +14,7 @@ from tracestore.importers.formats import Format, Found, Options, format_named
 from tracestore.importers.messages import (
     ASIDE,
     ASSISTANT,
+    ROLES,
     SYSTEM,
     Call,
     Data,
@@ -157,6 +158,8 @@ class Transcript(Format):
         self._refuse_rival(item)
         message = self.message(item)
         message.at = self._time(wrapper) or self._time(item)
+        if message.role not in ROLES:
+            self.passed_over["messages of unknown role (kept in `meta`)"] += 1
         if message.role == ASSISTANT and not (message.content or message.calls or message.results):
             return Message(ASIDE, message.notes.get("reasoning") or message.notes.get("other"))
         return message
