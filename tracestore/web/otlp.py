@@ -36,6 +36,8 @@ JSON, PROTOBUF = "application/json", "application/x-protobuf"
 
 _AT_ONCE = 2
 """Requests in worker threads. More would only wait for the append lock, and keep pages waiting."""
+_TURN_TIMEOUT_S = 30.0
+"""Bodies that wait for a thread are held in memory, so a stuck store must not pile them up."""
 _MOST_MESSAGES = 5
 _RPC_CODES = {400: 3, 405: 12, 413: 8, 415: 3, 503: 14}
 _HEADERS = {405: {"Allow": "POST"}, 503: {"Retry-After": "1"}}
@@ -81,13 +83,24 @@ def traces_route(log: Log) -> Route:
         try:
             _check(request.method, media, encoding)
             body = await _body(request)
-            async with turns:
+            await _take_turn(turns)
+            try:
                 receipt = await run_in_threadpool(_receive, log, body, media, encoding)
+            finally:
+                turns.release()
         except _Refusal as refusal:
             return _failure(refusal, media)
         return _success(receipt, media)
 
     return Route("/v1/traces", traces, methods=["POST", "GET", "PUT", "PATCH", "DELETE"])
+
+
+async def _take_turn(turns: asyncio.Semaphore) -> None:
+    try:
+        async with asyncio.timeout(_TURN_TIMEOUT_S):
+            await turns.acquire()
+    except TimeoutError:
+        raise _Refusal(503, "The spans were not stored: the store is busy.") from None
 
 
 def _check(method: str, media: str, encoding: str) -> None:

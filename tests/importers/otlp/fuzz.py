@@ -58,7 +58,8 @@ def _fresh(rng, choices):
 
 def damaged(rng):
     """A body and its content type."""
-    export = building.request(*building.late_answer())
+    resource = {"service.name": f"desk-{rng.getrandbits(48)}"}
+    export = building.request(*building.late_answer(), resource=resource)
     if rng.random() < 0.3:
         data = bytearray(rng.choice([building.binary, building.framed, building.lines])(export))
         for _ in range(rng.randint(1, 3)):
@@ -75,31 +76,31 @@ def damaged(rng):
     return building.lines(export), otlp.JSON
 
 
-def attempt(seed):
+def attempt(log, seed):
     """Raises on anything but a clean refusal or records that can be read back."""
     data, media = damaged(Random(seed))
-    with Log(":memory:") as log:
-        try:
-            ingest(log, BytesIO(data), format="otlp")
-            outcome = "taken"
-        except TracestoreError:
-            assert log.head().seq == 0
-            outcome = "refused"
-        try:
-            otlp._success(otlp._receive(log, data, media, ""), media)
-        except otlp._Refusal as refusal:
-            assert otlp._failure(refusal, media).status_code == 400
-        for entry in log.scan():
-            read_body(entry.body)
+    before = log.head().seq
+    try:
+        ingest(log, BytesIO(data), format="otlp")
+        outcome = "taken"
+    except TracestoreError:
+        assert log.head().seq == before
+        outcome = "refused"
+    try:
+        otlp._success(otlp._receive(log, data, media, ""), media)
+    except otlp._Refusal as refusal:
+        assert otlp._failure(refusal, media).status_code == 400
+    for entry in log.scan(after=before):
+        read_body(entry.body)
     return outcome
 
 
 if __name__ == "__main__":
     logging.disable()
-    seed, until, outcomes, slowest = time.time_ns(), time.time() + float(sys.argv[1]), Counter(), 0
+    log, seed, outcomes, slowest = Log(":memory:"), time.time_ns(), Counter(), 0
     try:
-        while (start := time.time()) < until:
-            outcomes[attempt(seed := seed + 1)] += 1
-            slowest = max(slowest, time.time() - start)
+        while (start := time.process_time()) < float(sys.argv[1]):
+            outcomes[attempt(log, seed := seed + 1)] += 1
+            slowest = max(slowest, time.process_time() - start)
     finally:
-        print(f"last seed {seed}, slowest {slowest:.2f} s, {dict(outcomes)}")
+        print(f"last seed {seed}, slowest {slowest:.2f} s of CPU, {dict(outcomes)}")

@@ -29,6 +29,7 @@ from tests.importers.otlp.building import (
 )
 from tests.importers.otlp.fuzz import attempt
 from tests.support import read_lines
+from tracestore.log.log import Log
 from tracestore.replay.errors import TracestoreError
 from tracestore.replay.times import to_micros
 from tracestore.store import Store
@@ -159,7 +160,8 @@ def test_without_the_extra_json_imports_and_protobuf_says_what_to_install(tmp_pa
 
 
 def test_damaged_input_is_refused_cleanly_or_taken_whole():
-    assert {attempt(seed) for seed in range(60)} == {"refused", "taken"}
+    with Log(":memory:") as log:
+        assert {attempt(log, seed) for seed in range(150)} == {"refused", "taken"}
 
 
 @pytest.mark.parametrize("folder", ["otlp-sideseat", "otlp-agentevals", "otlp-proto-example"])
