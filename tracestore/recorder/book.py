@@ -62,6 +62,10 @@ class Book:
         self._advance(given, apply_patch(self._exact, patch), patch)
 
     def set(self, pointer: str, value: Any) -> None:
+        if not isinstance(pointer, str):
+            raise TracestoreError(
+                f'Name the value by a pointer, like "/market/X", not {pointer!r}.'
+            )
         if pointer == "":
             self.replace(value)
         else:
@@ -122,9 +126,10 @@ class Book:
                 operations = _patch(diff(value_at(new, path), value, path))
                 new = apply_patch(new, operations)
                 given = apply_patch(given, [{"op": op, "path": path, "value": as_given}])
-            except (ValueError, PatchFailed) as error:
-                subject = f"{pointer!r} " if isinstance(error, ValueError) else ""
-                raise TracestoreError(f"Cannot set {pointer}: {subject}{error}.") from None
+            except ValueError as error:
+                raise TracestoreError(f"{pointer!r} {error}.") from None
+            except PatchFailed as error:
+                raise TracestoreError(f"Cannot set {pointer}: {error}.") from None
             patch += operations
         self._advance(given, new, patch, fill)
 

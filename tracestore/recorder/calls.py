@@ -13,7 +13,6 @@ from tracestore.recorder.values import payload, stored
 from tracestore.recorder.waiting import Signal, Waiter
 from tracestore.replay.bodies import data_of
 from tracestore.replay.history import OPAQUE, content_of
-from tracestore.replay.pointers import tokens
 from tracestore.replay.records import ANSWERS, Claim, Request, Response, ResponseStatus
 
 if TYPE_CHECKING:
@@ -76,6 +75,9 @@ class Answer:
     @property
     def _stored(self) -> Response:
         return self._noted.stored
+
+    def _order(self) -> tuple[datetime, int]:
+        return self._stored.at, self._serial
 
 
 class Inbox:
@@ -271,14 +273,3 @@ def _are_claims(value: Any) -> bool:
     if type(value) not in (list, tuple) or not value:
         return False
     return all(isinstance(item, Claim) for item in value)
-
-
-def is_valid(tool: Any, type: Any, depends_on: list[str] | None, upstream: Any) -> bool:
-    """Whether these are sure to be valid and normalised fields of a request."""
-    try:
-        for pointer in depends_on or ():
-            tokens(pointer)
-    except (ValueError, TypeError, AttributeError):
-        return False
-    names = (tool, *(depends_on or ()), "" if upstream is None else upstream)
-    return type in ("tool", "model") and all(n.__class__ is str and n.isascii() for n in names)

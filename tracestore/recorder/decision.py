@@ -2,23 +2,20 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from datetime import timedelta
-from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from tracestore.recorder import prompts
-from tracestore.recorder.calls import Answer, Call, Sent, is_valid
+from tracestore.recorder.calls import Answer, Call
 from tracestore.recorder.commits import COMMIT_TIMEOUT_S, Commit, Commits
-from tracestore.recorder.evidence import Evidence, claim_ids
+from tracestore.recorder.evidence import Evidence
 from tracestore.recorder.gate import Gate, Verdict
-from tracestore.recorder.invoke import input_of, name_of
-from tracestore.recorder.values import copied, payload, pointers, stored
+from tracestore.recorder.requests import input_of, name_of, send, work_of
+from tracestore.recorder.values import copied
 from tracestore.recorder.waiting import Seconds, Waiter, seconds
 from tracestore.replay.admission import ClaimAdmission
 from tracestore.replay.audit.findings import Finding
-from tracestore.replay.errors import TracestoreError, nearest
-from tracestore.replay.records import ANSWERS, Check, Decision, Request, Role
-from tracestore.replay.wording import listed
+from tracestore.replay.errors import TracestoreError
+from tracestore.replay.records import ANSWERS, Check, Decision, Role
 
 if TYPE_CHECKING:
     from tracestore.recorder.recorder import Recorder
@@ -83,7 +80,7 @@ class LiveDecision:
         meta: Mapping[str, Any] | None = None,
     ) -> Call:
         """Record a question whose replies the caller will deliver, as callback code does."""
-        call = self._request(tool, input, depends_on, timeout, type, cost, upstream, meta)
+        call = send(self, tool, input, depends_on, timeout, type, cost, upstream, meta)
         self._recorder._awaited.append(call)
         return call
 
@@ -102,9 +99,9 @@ class LiveDecision:
         meta: Mapping[str, Any] | None = None,
     ) -> Answer:
         """Call `fn(*args, **kwargs)`, and record both ends. A plain function gets a thread."""
-        work = _work(fn, args, kwargs)
+        work = work_of(fn, args, kwargs)
         input, name = input_of(args, dict(kwargs or {})), tool or name_of(fn)
-        call = self._request(name, input, depends_on, timeout, type, cost, upstream, meta)
+        call = send(self, name, input, depends_on, timeout, type, cost, upstream, meta)
         call._once = True
         return await self._recorder._invoke(call, work)
 
@@ -123,9 +120,9 @@ class LiveDecision:
         meta: Mapping[str, Any] | None = None,
     ) -> Answer:
         """`ask`, for code with no event loop. Only a call with a timeout gets a thread."""
-        work = _work(fn, args, kwargs)
+        work = work_of(fn, args, kwargs)
         input, name = input_of(args, dict(kwargs or {})), tool or name_of(fn)
-        call = self._request(name, input, depends_on, timeout, type, cost, upstream, meta)
+        call = send(self, name, input, depends_on, timeout, type, cost, upstream, meta)
         call._once = True
         return self._recorder._invoke_sync(call, work)
 
@@ -146,16 +143,17 @@ class LiveDecision:
         faults = [f"{c.id}: {c.reason}" for c in claims if c.disposition != "admit"]
         return Verdict(not faults, "; ".join(faults) or "every claim is admitted", claims)
 
-    def context(self, *answers: Answer) -> str:
+    def context(self, *evidence: Answer | list[Answer]) -> str:
         """Text for a prompt. What is historical is labelled, and what is stale is left out.
 
         The commit gives each claim the role that it had here.
         """
+        answers = _flat(evidence)
         with self._journal.lock:
             gate = self._gate_for(answers)
             texts, shown = {}, set()
             # Newest first, so that a correction takes the place of what it corrects.
-            for answer in sorted(set(answers), key=lambda answer: -answer._serial):
+            for answer in sorted(set(answers), key=Answer._order, reverse=True):
                 held, kept = self._evidence.held[answer.id], []
                 held.roles[None] = "excluded"
                 for place, claim in enumerate(self._judge(gate, answer)):
@@ -170,29 +168,23 @@ class LiveDecision:
                 texts[answer] = [] if held.is_excluded(None) else prompts.lines(answer, kept)
         return "\n".join(line for answer in dict.fromkeys(answers) for line in texts[answer])
 
-    def exclude(self, what: Answer | Call | Callable[..., Any] | str, *more: Answer | str) -> None:
-        """Say that the commit does not rest on some answers, or on the named claims of one.
+    def exclude(self, *what: Answer | Call | Callable[..., Any] | str | list[Any]) -> None:
+        """Say that the commit does not rest on these answers, or on named claims of one answer.
 
         A tool, or its name, stands for this decision's calls to it that gave no answer.
         """
-        evidence = self._evidence
-        names = [item for item in more if isinstance(item, str)]
+        evidence, items = self._evidence, _flat(what)
         with self._journal.lock:
-            if isinstance(what, Answer):
-                known = claim_ids(self._own(what))
-                if unknown := [name for name in names if name not in known]:
-                    raise TracestoreError(
-                        f"Answer {what.id} has no claim {unknown[0]!r}. "
-                        f"Its claims: {listed(nearest(unknown[0], known)) or 'none'}."
-                    )
-                evidence.receive(what).excluded.update(names or [None])
-            elif isinstance(what, Call):
-                evidence.exclude_call(what)
-            else:
-                evidence.exclude_unanswered(what if isinstance(what, str) else name_of(what))
-        for other in more:
-            if not (isinstance(other, str) and isinstance(what, Answer)):
-                self.exclude(other)
+            if items and isinstance(items[0], Answer) and {*map(type, items[1:])} == {str}:
+                evidence.exclude_claims(self._own(items[0]), items[1:])
+                return
+            for item in items:
+                if isinstance(item, Call):
+                    evidence.exclude_call(item)
+                elif isinstance(item, str) or callable(item):
+                    evidence.exclude_unanswered(item if isinstance(item, str) else name_of(item))
+                else:
+                    evidence.receive(self._own(item)).excluded.add(None)
 
     def check(
         self,
@@ -291,49 +283,6 @@ class LiveDecision:
             **fields,
         )
 
-    def _request(
-        self,
-        tool: str,
-        input: Any,
-        depends_on: Iterable[str] | None,
-        timeout: Seconds | None,
-        type: str,
-        cost: Any,
-        upstream: str | None,
-        meta: Mapping[str, Any] | None,
-    ) -> Call:
-        journal, wait, text = self._journal, seconds(timeout, "timeout"), payload(input)
-        depends_on = pointers(depends_on)
-        valid = cost is None and meta is None and is_valid(tool, type, depends_on, upstream)
-        with journal.lock:
-            id, now = journal.new_id("q"), journal.now()
-            # With no version of its own, a request counts as asked about the current state.
-            bound = self._recorder._book.current if self._bound.number is None else self._bound
-            deadline = None if wait is None else now + timedelta(seconds=wait)
-            fields = {
-                "id": id,
-                "at": now,
-                "decision_id": self.id,
-                "tool": tool,
-                "type": None if type == "tool" else type,
-                "thread": self.thread or None,
-                "snapshot_version": bound.number,
-                "mandate_version": bound.mandate,
-                "depends_on": depends_on,
-                "deadline": deadline,
-                "cost": stored(cost),
-                "upstream": upstream,
-                "meta": stored(meta),
-            }
-            noted = journal.note(Request, fields, "input", text, valid)
-            if journal.adjust:
-                call = self._recorder._call(noted.stored, bound, self._evidence)
-            else:
-                sent = Sent(id, tool, noted, bound, depends_on, deadline)
-                call = self._recorder._handle(sent, self._evidence)
-            self._evidence.calls.append(call)
-            return call
-
     def _own(self, answer: Answer) -> Answer:
         if not isinstance(answer, Answer):
             raise TracestoreError(
@@ -373,10 +322,5 @@ class LiveDecision:
         return twin.answer if twin and not twin.is_excluded(claim.id) else None
 
 
-def _work(fn: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any] | None) -> "partial[Any]":
-    if not callable(fn):
-        raise TracestoreError(
-            f"`ask` takes a function and then its arguments, not a {type(fn).__name__}. "
-            'Write d.ask(research, "question"), and not d.ask(research("question")).'
-        )
-    return partial(fn, *args, **(kwargs or {}))
+def _flat(items: Iterable[Any]) -> list[Any]:
+    return [one for item in items for one in (item if isinstance(item, list | tuple) else [item])]

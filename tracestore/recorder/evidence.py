@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tracestore.recorder.calls import Answer, Call
-from tracestore.replay.errors import TracestoreError
+from tracestore.replay.errors import TracestoreError, nearest
 from tracestore.replay.history import OPAQUE
 from tracestore.replay.records import ANSWERS, Disposition, Role
 from tracestore.replay.wording import listed
@@ -66,6 +66,15 @@ class Evidence:
         """The same delivery, if the decision received it earlier under another id."""
         twin = self._first_held[(answer._first or answer).id]
         return None if twin == answer.id else self.held[twin]
+
+    def exclude_claims(self, answer: Answer, names: list[str]) -> None:
+        known = claim_ids(answer)
+        if unknown := sorted(set(names).difference(known)):
+            raise TracestoreError(
+                f"Answer {answer.id} has no claim {unknown[0]!r}. "
+                f"Its claims: {listed(nearest(unknown[0], known)) or 'none'}."
+            )
+        self.receive(answer).excluded.update(names)
 
     def exclude_call(self, call: Call) -> None:
         self.excluded_calls.add(call.id)

@@ -7,7 +7,6 @@ then grows with the length of the run.
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
-from operator import attrgetter
 
 from tracestore.recorder.book import Version
 from tracestore.recorder.calls import Answer, Call
@@ -47,8 +46,8 @@ class Gate:
         answers: Iterable[Answer],
         calls: Iterable[Call] = (),
     ) -> None:
-        deliveries = {one for answer in answers for one in (answer, answer._first) if one}
-        requests = [call._sent for call in calls] + [one._sent for one in deliveries]
+        deliveries = {one.id: one for answer in answers for one in (answer._first, answer) if one}
+        requests = [call._sent for call in calls] + [one._sent for one in deliveries.values()]
         asked = {sent.id: sent for sent in requests}
         states = {version.number: version.state for version in versions}
         history = self._history = History(run.agent)
@@ -65,7 +64,7 @@ class Gate:
                 history.add(_snapshot(number, state))
             elif number is not None:
                 history.current = max(number, history.current or 0)
-        for answer in sorted(deliveries, key=attrgetter("_serial")):
+        for answer in sorted(deliveries.values(), key=Answer._order):
             history.add(answer._stored)
         fact = history.add(commit)
         assert isinstance(fact, CommitFact)

@@ -14,19 +14,6 @@ _running: set[asyncio.Task[None]] = set()
 """A loop holds its tasks only weakly."""
 
 
-def name_of(tool: Any) -> str:
-    while isinstance(tool, partial):
-        tool = tool.func
-    return getattr(tool, "__name__", None) or type(tool).__name__
-
-
-def input_of(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """A call's arguments in the plainest form that holds them."""
-    if args and kwargs:
-        return {"args": args, "kwargs": kwargs}
-    return args[0] if len(args) == 1 else args or kwargs or None
-
-
 async def invoke(call: Call, work: "partial[Any]") -> Answer:
     loop = asyncio.get_running_loop()
     if inspect.iscoroutinefunction(work.func):
@@ -38,13 +25,11 @@ async def invoke(call: Call, work: "partial[Any]") -> Answer:
 
 def invoke_sync(call: Call, work: "partial[Any]") -> Answer:
     def finish(pending: Callable[[], Awaitable[Any]]) -> None:
-        with_own_loop = partial(asyncio.run, _await(call, pending))
+        """An async tool gets a loop of its own, and so a thread if this one has a loop."""
         if asyncio._get_running_loop() is None:
-            with_own_loop()
+            asyncio.run(_await(call, pending))
         else:
-            threading.Thread(
-                target=contextvars.copy_context().run, args=[with_own_loop], daemon=True
-            ).start()
+            _in_thread(call, pending, finish)
 
     if call._time_left() is None:
         _run(call, work, finish)

@@ -51,7 +51,8 @@ class Outcomes:
         try:
             record = self._journal.sink.find(commit)
         except TracestoreError as error:
-            logger.error("Agent %s cannot look up %s: %s", self._journal.agent, commit, error)
+            so = ", so its fill is recorded but not booked" if with_effects else ""
+            logger.error("Agent %s cannot look up %s%s: %s", self._journal.agent, commit, so, error)
             return commit, ours[1] if ours else None, None
         if record is not None and record.kind == "decision" and record.phase == "committed":
             return commit, record.decision_id, (record.action and record.action.effects) or {}

@@ -86,7 +86,7 @@ class Recorder:
         with ExitStack() as undo:
             log = undo.enter_context(Log(path_or_url))
             claim = undo.enter_context(log.claim(agent))
-            clock = Clock(not_before=resume.last_time(log, agent) + 1)
+            clock = Clock(not_before=(log.last_time(agent) or 0) + 1)
             current, booked = resume.last_version(log, agent), resume.booked_fills(log, agent)
             writer = Writer(log, agent, claim, max_queued)
             undo.pop_all()
@@ -277,7 +277,8 @@ class Recorder:
         """An earlier version, if it can be had."""
         if number == self.version:
             return self._book.current
-        return self._log and resume.version(self._log, self.agent, number)
+        state = self._journal.sink.version(number)
+        return None if state is None else Version(number, state, state)
 
     def _recall(self, request_id: str) -> Call:
         """A request that is no longer in memory. What cannot be read leaves it unverifiable."""

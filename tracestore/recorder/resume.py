@@ -7,15 +7,12 @@ from tracestore.log.log import Log
 from tracestore.recorder import fills
 from tracestore.recorder.book import Version
 from tracestore.recorder.numbers import revived
-from tracestore.replay.errors import CannotRebuild, TracestoreError
+from tracestore.replay.codec import Json
+from tracestore.replay.errors import CannotRebuild
 from tracestore.replay.times import to_micros
 from tracestore.states import StateReader
 
 NO_STATE = Version(None, None, {})
-
-
-def last_time(log: Log, agent: str) -> int:
-    return max((entry.ts for entry in log.scan(agent)), default=0)
 
 
 def last_version(log: Log, agent: str) -> Version:
@@ -23,23 +20,15 @@ def last_version(log: Log, agent: str) -> Version:
     if span is None:
         return NO_STATE
     try:
-        return _read(log, agent, span[1])
+        state = state_at(log, agent, span[1])
     except CannotRebuild:
         return Version(span[1], None, {})
+    return Version(span[1], state, revived(state))
 
 
-def version(log: Log, agent: str, number: int) -> Version | None:
-    """An earlier version, if it can be had."""
-    try:
-        return _read(log, agent, number)
-    except TracestoreError:
-        return None
-
-
-def _read(log: Log, agent: str, number: int) -> Version:
+def state_at(log: Log, agent: str, number: int) -> Json:
     with closing(StateReader(log)) as reader:
-        state = reader.state(agent, number).state
-    return Version(number, state, revived(state))
+        return reader.state(agent, number).state
 
 
 def booked_fills(log: Log, agent: str) -> fills.Booked:

@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 
 from tracestore.log.rows import Row
 from tracestore.replay.bodies import read_body
+from tracestore.replay.codec import Json
+from tracestore.replay.history import History
 from tracestore.replay.records import Record
 
 
@@ -58,6 +60,10 @@ class Sink:
     def starting_with(self, prefix: str) -> list[Record]:
         """The earlier records whose ids start with `prefix`, oldest first."""
         return [record for record in self.records if record.id.startswith(prefix)]
+
+    def version(self, number: int) -> Json:
+        """The state at an earlier version, or None if it cannot be had."""
+        return History.of(self.records).states.get(number)
 
     def close(self, timeout: float) -> None:
         """Write what is left, waiting no longer than `timeout` seconds."""

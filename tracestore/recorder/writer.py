@@ -5,16 +5,21 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from itertools import chain
 from operator import attrgetter
+from typing import cast
 
 from tracestore.log.errors import Conflict
 from tracestore.log.locks import Claim
 from tracestore.log.log import Log
 from tracestore.log.rows import Row, row_of
+from tracestore.recorder import resume
 from tracestore.recorder.sink import Sink
 from tracestore.replay.bodies import read_body
+from tracestore.replay.codec import Json
 from tracestore.replay.errors import InvalidRecord, TracestoreError
-from tracestore.replay.records import Record
+from tracestore.replay.patches import apply_patch
+from tracestore.replay.records import Record, State
 from tracestore.replay.wording import counted
 
 FLUSH_DELAY_S = 0.1
@@ -98,17 +103,33 @@ class Writer(Sink):
         bodies = {entry.id: entry.body for entry in sorted(entries)} | queued
         return sorted(map(read_body, bodies.values()), key=attrgetter("at"))
 
+    def version(self, number: int) -> Json:
+        queued = {row.state_version: row.body for row in self._queued() if row.kind == "state"}
+        patches = []
+        while number in queued:
+            body = cast(State, read_body(queued[number]))
+            if body.snapshot is not None:
+                state = body.snapshot
+                break
+            patches.append(body.patch or [])
+            number -= 1
+        else:
+            try:
+                state = resume.state_at(self._log, self._agent, number)
+            except TracestoreError:
+                return None
+        return apply_patch(state, chain.from_iterable(reversed(patches)))
+
     def close(self, timeout: float) -> None:
         self.wait(None, timeout)
         with self._lock:
             left = self._rows
-            self._queue.clear()
             for event in (self._stop, self._urgent, self._waiting):
                 event.set()
         if left:
             logger.error(
-                "Agent %s lost its last %s: %s did not take them within %g s of closing.",
-                *(self._agent, counted(left, "record"), self._log.name, timeout),
+                "Agent %s lost its last %s: %s did not take them before the recorder closed.",
+                *(self._agent, counted(left, "record"), self._log.name),
             )
         else:
             self._thread.join(timeout)
@@ -131,8 +152,10 @@ class Writer(Sink):
 
     def _run(self) -> None:
         delay = 0.0
-        while self._waiting.wait() and not self._stop.is_set():
+        while self._waiting.wait():
             self._urgent.wait(FLUSH_DELAY_S)
+            if self._stop.is_set():
+                break
             try:
                 self._write()
             except Exception as error:

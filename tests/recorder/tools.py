@@ -1,0 +1,48 @@
+"""What the recorder's tests share."""
+
+import sqlite3
+import time
+from contextlib import closing, contextmanager
+
+from tracestore import Store
+
+X = "/portfolio/X"
+BUY = {X: 5}
+
+
+def fits(question="room?"):
+    return {"fits": True}
+
+
+def codes(findings):
+    return sorted(finding.code for finding in findings)
+
+
+def records(target, kind=None):
+    with Store(target) as store:
+        return [record for record in store.records() if kind in (None, record.kind)]
+
+
+def audited(target, *severities):
+    with Store(target) as store:
+        return [f for f in store.audit().findings if f.severity in (severities or [f.severity])]
+
+
+def state(target, agent="desk-1", version=None):
+    with Store(target) as store:
+        return store.state(agent, version).state
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+@contextmanager
+def locked(path):
+    """Another program holds a write transaction open on the store."""
+    with closing(sqlite3.connect(path, isolation_level=None, timeout=60)) as connection:
+        connection.execute("BEGIN IMMEDIATE")
+        yield

@@ -1,0 +1,95 @@
+"""From a call's arguments to its request record."""
+
+from collections.abc import Iterable, Mapping
+from datetime import timedelta
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from tracestore.recorder.calls import Call, Sent
+from tracestore.recorder.values import payload, pointers, stored
+from tracestore.recorder.waiting import Seconds, seconds
+from tracestore.replay.errors import TracestoreError
+from tracestore.replay.pointers import tokens
+from tracestore.replay.records import Request
+
+if TYPE_CHECKING:
+    from tracestore.recorder.decision import LiveDecision
+
+
+def work_of(fn: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any] | None) -> "partial[Any]":
+    if not callable(fn):
+        raise TracestoreError(
+            f"`ask` takes a function and then its arguments, not a {type(fn).__name__}. "
+            'Write d.ask(research, "question"), and not d.ask(research("question")).'
+        )
+    return partial(fn, *args, **(kwargs or {}))
+
+
+def name_of(tool: Any) -> str:
+    while isinstance(tool, partial):
+        tool = tool.func
+    return getattr(tool, "__name__", None) or type(tool).__name__
+
+
+def input_of(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """A call's arguments in the plainest form that holds them."""
+    if args and kwargs:
+        return {"args": args, "kwargs": kwargs}
+    return args[0] if len(args) == 1 else args or kwargs or None
+
+
+def send(
+    decision: "LiveDecision",
+    tool: str,
+    input: Any,
+    depends_on: Iterable[str] | None,
+    timeout: Seconds | None,
+    type: str,
+    cost: Any,
+    upstream: str | None,
+    meta: Mapping[str, Any] | None,
+) -> Call:
+    journal, wait, text = decision._journal, seconds(timeout, "timeout"), payload(input)
+    depends_on = pointers(depends_on)
+    valid = cost is None and meta is None and _is_valid(tool, type, depends_on, upstream)
+    with journal.lock:
+        id, now = journal.new_id("q"), journal.now()
+        # With no version of its own, a request counts as asked about the current state.
+        bound = (
+            decision._recorder._book.current if decision._bound.number is None else decision._bound
+        )
+        deadline = None if wait is None else now + timedelta(seconds=wait)
+        fields = {
+            "id": id,
+            "at": now,
+            "decision_id": decision.id,
+            "tool": tool,
+            "type": None if type == "tool" else type,
+            "thread": decision.thread or None,
+            "snapshot_version": bound.number,
+            "mandate_version": bound.mandate,
+            "depends_on": depends_on,
+            "deadline": deadline,
+            "cost": stored(cost),
+            "upstream": upstream,
+            "meta": stored(meta),
+        }
+        noted = journal.note(Request, fields, "input", text, valid)
+        if journal.adjust:
+            call = decision._recorder._call(noted.stored, bound, decision._evidence)
+        else:
+            sent = Sent(id, tool, noted, bound, depends_on, deadline)
+            call = decision._recorder._handle(sent, decision._evidence)
+        decision._evidence.calls.append(call)
+        return call
+
+
+def _is_valid(tool: Any, type: Any, depends_on: list[str] | None, upstream: Any) -> bool:
+    """Whether these are sure to be valid and normalised fields of a request."""
+    try:
+        for pointer in depends_on or ():
+            tokens(pointer)
+    except (ValueError, TypeError, AttributeError):
+        return False
+    names = (tool, *(depends_on or ()), "" if upstream is None else upstream)
+    return type in ("tool", "model") and all(n.__class__ is str and n.isascii() for n in names)
