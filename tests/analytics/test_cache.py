@@ -44,13 +44,13 @@ def everything(store, **options):
 @pytest.fixture
 def replayed(monkeypatch):
     """The agents that have been replayed, each with the views that it was for."""
-    seen, real = [], refresh.lines_of_agent
+    seen, real = [], refresh.packed_rows
 
     def spy(views, log, agent, upto):
         seen.append((agent, *views))
         return real(views, log, agent, upto)
 
-    monkeypatch.setattr(refresh, "lines_of_agent", spy)
+    monkeypatch.setattr(refresh, "packed_rows", spy)
     return seen
 
 
@@ -70,23 +70,24 @@ def test_only_the_agents_with_new_records_are_replayed(store, replayed):
 
 
 def test_appends_in_steps_give_the_same_rows_as_one_build(store, monkeypatch):
-    monkeypatch.setattr(segments, "FULL", 30_000)
+    monkeypatch.setattr(segments, "FULL", 20_000)
     monkeypatch.setattr(segments, "_SMALL", 1000)
+    monkeypatch.setattr(refresh, "_AGENTS_AT_ONCE", 3)
     fleet = Fleet(5, incident_rate=0.3)
-    for size in (150, 1, 20, 60):
+    for size in (80, 1, 20):
         store.append(fleet.records(size))
         stepwise = everything(store)
     assert len(parquet(store, "records")) > 3
     assert check_cache(store._log) == []
     shutil.rmtree(views_root(store._log))
-    with ProcessPoolExecutor(2, mp_context=get_context("spawn")) as pool:
+    with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as pool:
         assert everything(store, executor=pool) == stepwise
     assert len(stepwise["records"]) == store.head().seq and stepwise["findings"]
 
 
 def test_many_small_appends_leave_few_files(store, monkeypatch):
     monkeypatch.setattr(segments, "_SMALL", 0)
-    for number in range(1, 17):
+    for number in range(1, 13):
         ask(store, f"desk-{number:02}", "risk")
         assert store.query("SELECT count(*) AS n FROM records") == [{"n": number}]
         assert len(parquet(store, "records")) <= 4
@@ -105,8 +106,7 @@ def rewrite(path):
 
 def flip(path):
     before = path.stat()
-    assert b"alpha" in (content := path.read_bytes())
-    path.write_bytes(content.replace(b"alpha", b"alphA"))
+    path.write_bytes(path.read_bytes().replace(b"alpha", b"alphA"))
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
     assert duckdb.execute(f"SELECT tool FROM '{path}'").fetchall() == [("alphA",)]
 

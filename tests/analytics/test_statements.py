@@ -22,7 +22,7 @@ from tracestore.replay.errors import TracestoreError
         ("FROM query_table('cal' || 'ls')", "calls"),
         ("SUMMARIZE runs", "runs"),
         ("/* why */ explain analyze FROM runs", "runs"),
-        ("PIVOT findings ON severity USING count(*) GROUP BY agent", "findings"),
+        ("PIVOT (FROM findings WHERE code != 'create') ON severity USING count(*)", "findings"),
         ("DESCRIBE calls", ""),
         ("SHOW TABLES", ""),
     ],
@@ -45,14 +45,14 @@ def test_a_view_that_was_not_built_never_reads_as_empty(samples):
         ("SELEC 1", "syntax error"),
         ("SELECT * FROM call_log", "call_log does not exist"),
         ("SELECT latency FROM calls", "LINE 1: SELECT latency FROM calls"),
-        ("SELECT agent::INT FROM records", "Conversion Error"),
+        ("SELECT 'x'::INT", "Conversion Error"),
         (" -- nothing", "empty"),
         ("SELECT 1; SELECT 2", "one statement"),
         ("SELECT 1\0; SELECT 2", "NUL"),
         ("SELECT '\udcff'", "not UTF-8"),
     ],
 )
-def test_bad_sql_gets_the_cause_and_the_views(samples, cli, sql, said):
+def test_bad_sql_gets_the_cause_and_the_views(store, cli, sql, said):
     result = cli("query", sql, "--json", exits=2)
     assert said in result.stderr and ", ".join(VIEWS) in result.stderr
     assert result.stdout == ""
@@ -63,32 +63,32 @@ def test_an_error_in_a_late_row_is_ours_too(store):
         store.query("SELECT if(range < 3000, 1, error('too far')::INT) FROM range(4000)")
 
 
-@pytest.mark.parametrize(
-    "sql",
-    [
-        "DELETE FROM records",
-        "DROP VIEW records",
-        "CREATE OR REPLACE VIEW records AS PIVOT calls ON tool",
-        "SET enable_external_access = true",
-        "ATTACH '{folder}/other.duckdb'",
-        "COPY records TO '{folder}/traces.db'",
-        "COPY records TO '{cached}' (USE_TMP_FILE false)",
-        "EXPLAIN ANALYZE COPY records TO '{cached}' (USE_TMP_FILE false)",
-        "WITH w AS (COPY (SELECT 1) TO '{cached}' (USE_TMP_FILE false)) FROM records",
-        "WITH w AS (COPY (SELECT 1) TO '{folder}/out.csv') FROM records",
-        "FROM read_text('{folder}/private.txt')",
-        "FROM glob('{folder}/*')",
-        "INSTALL '{folder}/private.txt'",
-    ],
-)
-def test_a_query_can_only_read_the_views(store, tmp_path, sql):
+REFUSED = [
+    "DELETE FROM records",
+    "DROP VIEW records",
+    "CREATE TABLE kept AS PIVOT calls ON tool",
+    "SET enable_external_access = true",
+    "ATTACH '{folder}/other.duckdb'",
+    "COPY records TO '{folder}/traces.db'",
+    "COPY records TO '{cached}' (USE_TMP_FILE false)",
+    "EXPLAIN ANALYZE COPY records TO '{cached}' (USE_TMP_FILE false)",
+    "WITH w AS (COPY (SELECT 1) TO '{cached}' (USE_TMP_FILE false)) FROM records",
+    "WITH w AS (COPY (SELECT 1) TO '{folder}/out.csv') FROM records",
+    "FROM read_text('{folder}/private.txt')",
+    "FROM glob('{folder}/*')",
+    "INSTALL '{folder}/private.txt'",
+]
+
+
+def test_a_query_can_only_read_the_views(store, tmp_path):
     (tmp_path / "private.txt").write_text("not for queries")
     store.append(Trace().ask().data)
     before = store.query("FROM records")
     [cached] = views_root(store._log).glob("records/*.parquet")
     files = {path: path.read_bytes() for path in [cached, *tmp_path.iterdir()]}
-    with pytest.raises(TracestoreError):
-        store.query(sql.format(folder=tmp_path, cached=cached))
+    for sql in REFUSED:
+        with pytest.raises(TracestoreError, match=r"only reads|Permission Error"):
+            store.query(sql.format(folder=tmp_path, cached=cached))
     assert {path: path.read_bytes() for path in [cached, *tmp_path.iterdir()]} == files
     assert store.query("FROM records") == before
 

@@ -26,8 +26,8 @@ def test_half_a_character_shows_as_a_replacement(store):
     assert row == {"said": ["cut \ufffd", "\\ud83d", "\\\ufffd", "a\0b"]}
     connection = store.duckdb()
     everything = {view: str(connection.execute(f"FROM {view}").fetchall()) for view in VIEWS}
-    for view in ("claims", "findings", "state_changes"):
-        assert "cut \ufffd" in everything[view] or "cut \\\\ud83d" in everything[view]
+    assert "cut \ufffd" in everything["claims"] and "/cut \ufffd" in everything["state_changes"]
+    assert "/note went from" in everything["findings"]
     assert "whole \U0001f600" in everything["claims"]
 
 
@@ -69,8 +69,9 @@ def test_json_holds_every_type_and_repeated_names(store, cli):
     assert parsed("SELECT 1 WHERE false") == []
     assert parsed("SELECT 1 AS a, 2 AS a, 3 AS a_1") == [{"a": 1, "a_2": 2, "a_1": 3}]
     [row] = parsed(
-        f"SELECT {EXACT}, {10**30}, 'nan'::DOUBLE, ['-inf'::DOUBLE], INTERVAL 90 SECONDS, 'hi'::BLOB,"
-        "MAP {DATE '2026-01-02': 1.5}, {'t': TIMESTAMPTZ '2026-01-02 03:00:00+02:00'}, chr(155)"
+        f"SELECT {EXACT}, {10**30}, 'nan'::DOUBLE, ['-inf'::DOUBLE], INTERVAL 90 SECONDS, "
+        "'hi'::BLOB, MAP {DATE '2026-01-02': 1.5}, "
+        "{'t': TIMESTAMPTZ '2026-01-02 03:00:00+02:00'}, chr(155)"
     )
     assert list(row.values()) == [
         *(Decimal(EXACT), 10**30, "NaN", ["-Infinity"], "PT90S", "aGk="),
@@ -78,14 +79,15 @@ def test_json_holds_every_type_and_repeated_names(store, cli):
     ]
 
 
-@pytest.mark.parametrize("text", ["=1+1", "+cmd", "-2+3", "@SUM(A1)", "\t=1", "\r=1", "  =1"])
-def test_csv_makes_formulas_safe(store, cli, text):
-    store.append(Trace().ask(tool=text).data)
-    sql = "SELECT tool AS \"=name\", -5 AS n, '-0.25' AS amount, NULL AS z, 'a,\"b\nc' AS t FROM records"
+def test_csv_makes_formulas_safe(store, cli):
+    texts = ["=1+1", "+cmd", "-2+3", "@SUM(A1)", "\t=1", "\r=1", "  =1"]
+    store.append(Trace(str(n)).ask(tool=text).data[0] for n, text in enumerate(texts))
+    sql = "SELECT tool AS \"=name\", -5 AS n, '-0.25' AS amount, NULL AS z, "
+    sql += "'a,\"b\nc' AS t FROM records"
     printed = cli("query", sql, "--csv").stdout_bytes.decode()
     assert list(csv.reader(io.StringIO(printed, newline=""))) == [
         ["'=name", "n", "amount", "z", "t"],
-        [f"'{text}", "-5", "-0.25", "", 'a,"b\nc'],
+        *([f"'{text}", "-5", "-0.25", "", 'a,"b\nc'] for text in texts),
     ]
 
 

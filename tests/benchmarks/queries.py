@@ -2,6 +2,7 @@
 
 `records` only takes in what is new. `calls` needs the rules, so it replays every agent that the
 new records touch: it is measured with the whole fleet taking turns, and with one agent writing.
+Taking turns, 1,000 records touch about 125 agents, so that ratio is at most the fleet's size / 125.
 """
 
 import shutil

@@ -231,4 +231,4 @@ def json_text(value: Json) -> JsonText:
 
 def line_of(row: Row) -> bytes:
     """`row` as the line of JSON from which DuckDB reads it."""
-    return mended(encode(row))
+    return mended(encode(row)) + b"\n"

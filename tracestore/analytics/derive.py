@@ -1,5 +1,8 @@
 """One agent's rows in the views that need the rules. This is the work that is split by agent."""
 
+import gzip
+import io
+import zlib
 from collections.abc import Callable, Iterable
 
 from tracestore.analytics import decision_rows, evidence_rows, state_rows
@@ -7,6 +10,7 @@ from tracestore.analytics.columns import Row, line_of
 from tracestore.analytics.replayed import Replayed
 from tracestore.log.log import Log
 
+_GZIP = 16 + zlib.MAX_WBITS
 _ROWS: dict[str, Callable[[Replayed], Iterable[Row]]] = {
     "calls": evidence_rows.calls,
     "claims": evidence_rows.claims,
@@ -21,9 +25,16 @@ _ROWS: dict[str, Callable[[Replayed], Iterable[Row]]] = {
 }
 
 
-def lines_of_agent(
-    views: tuple[str, ...], log: Log, agent: str, upto: int
-) -> dict[str, list[bytes]]:
-    """Each view's rows as lines of JSON, so that a worker needs no disk."""
+def packed_rows(views: tuple[str, ...], log: Log, agent: str, upto: int) -> dict[str, bytes]:
+    """Each view's rows as gzipped JSON Lines, so that a worker needs no disk and little memory."""
     replayed = Replayed(log, agent, upto, views)
-    return {view: list(map(line_of, _ROWS[view](replayed))) for view in views}
+    packed = {}
+    for view in views:
+        packer = zlib.compressobj(1, wbits=_GZIP)
+        parts = filter(None, map(packer.compress, map(line_of, _ROWS[view](replayed))))
+        packed[view] = b"".join(parts) + packer.flush()
+    return packed
+
+
+def lines_in(packed: bytes) -> Iterable[bytes]:
+    return io.BufferedReader(gzip.GzipFile(fileobj=io.BytesIO(packed)))

@@ -1,5 +1,6 @@
 """Bringing views up to the log's head: new records are added, and their agents replayed again."""
 
+import os
 import shutil
 import tempfile
 import weakref
@@ -7,12 +8,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Executor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
+from itertools import count
 from pathlib import Path
 
 import duckdb
 
-from tracestore.analytics.derive import lines_of_agent
+from tracestore.analytics.derive import lines_in, packed_rows
 from tracestore.analytics.engine import open_engine
 from tracestore.analytics.files import Manifest, Pin, Segment, ViewFolder
 from tracestore.analytics.record_rows import record_lines
@@ -21,6 +23,9 @@ from tracestore.cache.folder import cache_folder
 from tracestore.fleet import Progress, each_agent
 from tracestore.log.log import Head, Log
 from tracestore.replay.errors import TracestoreError
+
+_AGENTS_AT_ONCE = 256
+"""Bounds the rows that wait in memory when many workers make them faster than they are written."""
 
 
 class Scratch:
@@ -133,7 +138,7 @@ def build(
 ) -> dict[ViewFolder, list[Segment]]:
     """Each view's files at position `upto`, going on from its manifest if it has one."""
     with ExitStack() as stack:
-        engine = stack.enter_context(open_engine(None, threads=1))
+        engine = stack.enter_context(_writing_engine(os.getpid()).cursor())
         writers, after = {}, {}
         for folder, start in starts.items():
             writer = SegmentWriter(engine, folder, start.segments if start else [])
@@ -148,18 +153,35 @@ def build(
         wanted = {view: touched[seq] for view, seq in after.items()}
         for view, agents in wanted.items():
             writers[view].remove(agents)
-        for views, agents in _by_need(wanted):
-            work = partial(lines_of_agent, views)
-            for lines in each_agent(log, work, agents, upto, executor, progress):
-                for view in views:
-                    writers[view].add(lines.pop(view))
+        for packed in _replayed(log, wanted, upto, executor, progress):
+            for view, rows in packed.items():
+                writers[view].add(lines_in(rows))
         return {folder: writers[folder.view].finish() for folder in starts}
 
 
-def _by_need(wanted: Mapping[str, set[str]]) -> Iterator[tuple[tuple[str, ...], list[str]]]:
-    """Agents grouped by the views that are behind on them, so that each is replayed once."""
+@cache
+def _writing_engine(pid: int) -> duckdb.DuckDBPyConnection:
+    """One for each process, as opening it takes longer than a small refresh does."""
+    return open_engine(None, threads=1)
+
+
+def _replayed(
+    log: Log,
+    wanted: Mapping[str, set[str]],
+    upto: int,
+    executor: Executor | None,
+    progress: Progress | None,
+) -> Iterator[dict[str, bytes]]:
+    """Each agent's rows in the views that want it, from one replay."""
+    agents = sorted(set().union(*wanted.values()))
     groups: dict[tuple[str, ...], list[str]] = {}
-    for agent in sorted(set().union(*wanted.values())):
-        views = tuple(view for view, agents in wanted.items() if agent in agents)
-        groups.setdefault(views, []).append(agent)
-    return iter(groups.items())
+    for agent in agents:
+        groups.setdefault(tuple(view for view in wanted if agent in wanted[view]), []).append(agent)
+    done = count(1)
+    for views, group in groups.items():
+        for start in range(0, len(group), _AGENTS_AT_ONCE):
+            some = group[start : start + _AGENTS_AT_ONCE]
+            for packed in each_agent(log, partial(packed_rows, views), some, upto, executor):
+                if progress:
+                    progress(next(done), len(agents))
+                yield packed

@@ -1,7 +1,6 @@
 """Changing a view's rows by writing new Parquet files, whose number stays small."""
 
 from collections.abc import Collection, Iterable
-from pathlib import Path
 from typing import BinaryIO
 from uuid import uuid4
 
@@ -34,7 +33,9 @@ class SegmentWriter:
         old, self._segments = self._segments, []
         if old:
             names = literals(agents)
-            self._engine.execute(f"CREATE OR REPLACE TABLE gone AS SELECT unnest({names}) AS agent")
+            self._engine.execute(
+                f"CREATE OR REPLACE TEMP TABLE gone (agent) AS SELECT unnest({names})"
+            )
         for segment in old:
             source = self._rows_in([segment])
             counting = f"SELECT count(*) FROM ({source}) SEMI JOIN gone USING (agent)"
@@ -50,7 +51,7 @@ class SegmentWriter:
         for line in lines:
             if self._staged is None:
                 self._staged = self._staged_path.open("wb", buffering=2**18)
-            size = self._staged.write(line + b"\n")
+            size = self._staged.write(line)
             self._rows += 1
             self._weight += size
             if size > self._longest:
@@ -108,12 +109,9 @@ class SegmentWriter:
 
     def _copy(self, source: str, rows: int, weight: int) -> Segment:
         path = self._folder.path / f"{uuid4().hex}.parquet"
-        write_parquet(self._engine, source, path, rows * _GROUP_WEIGHT // max(weight, 1))
+        group_rows = max(1, min(rows * _GROUP_WEIGHT // max(weight, 1), rows))
+        self._engine.execute(
+            f"COPY ({source}) TO {literal(path)} "
+            f"(FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE {group_rows})"
+        )
         return segment_of(path, rows, weight)
-
-
-def write_parquet(engine: DuckDBPyConnection, source: str, path: Path, group_rows: int) -> None:
-    engine.execute(
-        f"COPY ({source}) TO {literal(path)} "
-        f"(FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE {min(max(group_rows, 1), 10**6)})"
-    )

@@ -16,6 +16,7 @@ from tracestore.replay.errors import TracestoreError
 
 _COMMENTS = r"(?:\s|--[^\n]*+|/\*.*?\*/)*+"
 _EXPLAIN = re.compile(rf"{_COMMENTS}EXPLAIN\s+(?:ANALY[SZ]E\s+)?", re.IGNORECASE | re.DOTALL)
+_QUOTED = re.compile(r"""'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/""", re.DOTALL)
 _WRITES = re.compile(r"COPY|INSERT|UPDATE|DELETE|MERGE_INTO")
 
 
@@ -82,7 +83,7 @@ def _views_read(cursor: DuckDBPyConnection, sql: str) -> frozenset[str]:
 
 def _is_pivot(sql: str, statements: list[duckdb.Statement]) -> bool:
     """Whether it is a query with a PIVOT, which DuckDB runs as several statements."""
-    words = set(re.findall(r"\w+", sql.lower()))
+    words = set(re.findall(r"\w+", _QUOTED.sub(" ", sql).lower()))
     return (
         [statement.type for statement in statements] == [StatementType.MULTI]
         and not words.isdisjoint({"pivot", "pivot_wider"})
