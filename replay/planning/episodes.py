@@ -15,7 +15,7 @@ from tracestore.replay.planning.plans import Plan, UnreadablePlan, read_plan
 from tracestore.replay.planning.scenario import Name, Part, Status, data_of
 from tracestore.replay.planning.schedule import Draw
 from tracestore.replay.planning.values import Ask, Values, longest
-from tracestore.replay.planning.views import Policy, Receipts, View, view
+from tracestore.replay.planning.views import Policy, Receipts, Steady, View, view
 from tracestore.replay.records import ANSWERS
 from tracestore.replay.wording import shown
 
@@ -78,20 +78,26 @@ class Stage:
         self.data = data_of(self.scenario)
         self.expiry = micros(self.scenario.expires_after_s)
         self._useful = dict(values.asks(tuple(self.scenario.by_name)))
+        self._steady: dict[Steady, Stated] = {}
 
     def deadline(self, ask: Ask) -> int:
         """However long a plan waits, an answer past the tool's own wait is late."""
         return min(ask.wait, self._useful[ask.tool])
 
     def ask_for_plan(self, policy: Policy) -> Stated:
-        """Raises Failed."""
+        """Raises Failed. A built-in policy's one plan is read only once."""
 
         def read(data: Json, returned: Any) -> Stated:
             plan = read_plan(data)
             again = view(data) if isinstance(returned, dict) else returned
             return Stated(data, plan, plan.asks(self.scenario), again)
 
-        return _call("plan", lambda: policy.plan(view(self.data)), read)
+        if isinstance(policy, Steady) and policy in self._steady:
+            return self._steady[policy]
+        stated = _call("plan", lambda: policy.plan(view(self.data)), read)
+        if isinstance(policy, Steady):
+            self._steady[policy] = stated
+        return stated
 
     def play(self, policy: Policy, draw: Draw) -> Episode:
         episode = Episode(draw)

@@ -1,10 +1,11 @@
 """Policies played side by side on one schedule, and one policy over a range of a condition."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from tracestore.replay.history import History
 from tracestore.replay.links import Links
@@ -13,7 +14,7 @@ from tracestore.replay.planning.episodes import Failed, Stage
 from tracestore.replay.planning.grading import Grade, grade
 from tracestore.replay.planning.numbers import Mean, decimal
 from tracestore.replay.planning.schedule import Draw
-from tracestore.replay.planning.scores import Marks, Tally
+from tracestore.replay.planning.scores import Marks, Tally, members
 from tracestore.replay.planning.traces import Tracer, decision_id
 from tracestore.replay.planning.values import Values
 from tracestore.replay.planning.views import Policy
@@ -30,7 +31,7 @@ class Result(Marks):
 
     policy: str
     episodes: int
-    mean_value: float | None
+    mean_value: float
     """What it realised over the baseline in the same episode, on average."""
     interval: tuple[float, float] | None
     """The 95% interval of that mean. None for too few episodes."""
@@ -38,16 +39,11 @@ class Result(Marks):
     """Whose trace holds the episodes, if they were kept."""
 
 
-def members(marks: Marks) -> dict[str, Any]:
-    return {field.name: getattr(marks, field.name) for field in fields(marks)}
-
-
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class _Shape:
     first: str
     grade: Grade
     value: Fraction
-    count: int = 0
 
 
 class Player:
@@ -58,9 +54,11 @@ class Player:
         self._stage, self._policy = stage, policy
         self._tally, self._margin = Tally(), Mean()
         self._shapes: dict[bytes, _Shape] = {}
+        self._pairs: Counter[tuple[_Shape, _Shape]] = Counter()
+        """Episodes not yet in the tally, by their shape and the baseline's."""
 
-    def play(self, draw: Draw, baseline: Fraction | None, kept: list[Record] | None) -> Fraction:
-        """Play one episode, adding its records to `kept`. Returns what it realised."""
+    def play(self, draw: Draw, baseline: _Shape | None, kept: list[Record] | None) -> _Shape:
+        """Play one episode, adding its records to `kept`."""
         episode = self._stage.play(self._policy, draw)
         shape = self._shapes.get(key := episode.shape())
         records = self.tracer.records(episode) if shape is None or kept is not None else []
@@ -69,18 +67,19 @@ class Player:
                 self._settle()
             links = Links(History.of([self.tracer.state, *records]))
             planned = [one for one in records if one.kind == "decision" and one.plan is not None]
-            graded = grade(links, planned, self._stage.values)
+            graded = grade(links, planned, self._stage.values, simulated=True)
             value = self._stage.realised(episode)
             shape = self._shapes[key] = _Shape(decision_id(episode), graded, value)
-        shape.count += 1
+        self._pairs[shape, baseline or shape] += 1
         if kept is not None:
             kept += records
-        self._margin.add(Fraction(0) if baseline is None else shape.value - baseline)
-        return shape.value
+        return shape
 
     def _settle(self) -> None:
-        for shape in self._shapes.values():
-            self._tally.add(shape.first, shape.grade, shape.count)
+        for (shape, baseline), count in self._pairs.items():
+            self._tally.add(shape.first, shape.grade, count)
+            self._margin.add(shape.value - baseline.value, count)
+        self._pairs.clear()
         self._shapes.clear()
 
     def result(self, *, kept: bool) -> Result:

@@ -19,6 +19,7 @@ from tracestore.replay.links import Links
 from tracestore.replay.mandate import stated_limits
 from tracestore.replay.planning.numbers import micros, seconds
 from tracestore.replay.planning.plans import (
+    CONFIRMED,
     CRASHED,
     REFUTED,
     Plan,
@@ -67,16 +68,21 @@ class Grade:
         return None if score in self.untold else True
 
 
-def grade(links: Links, planned: Sequence[Decision], values: Values | None) -> Grade:
+def grade(
+    links: Links, planned: Sequence[Decision], values: Values | None, *, simulated: bool
+) -> Grade:
     """Grade a decision, given its records that carry a plan. The first of them is binding."""
     for record in planned:
         if record.plan and record.plan.keys() == {CRASHED}:
             return Grade([Note(FAILED, CRASHED, str(record.plan[CRASHED]))])
-    return _Grader(links, planned[0], values).run()
+    return _Grader(links, planned[0], values, simulated).run()
 
 
 class _Grader:
-    def __init__(self, links: Links, record: Decision, values: Values | None) -> None:
+    def __init__(
+        self, links: Links, record: Decision, values: Values | None, simulated: bool
+    ) -> None:
+        self.simulated = simulated
         self.links, self.history, self.record, self.values = links, links.history, record, values
         self.decision = self.history.decisions[record.decision_id]
         self.actions = values.scenario.actions if values else None
@@ -114,13 +120,19 @@ class _Grader:
         for finding in findings_on(self.links, commit):
             codes.add(finding.code)
             if finding.code in _SCORE_OF:
-                self.fault(_SCORE_OF[finding.code], finding.code, finding.message)
+                message = finding.message
+                if finding.code == "unanswered_treated_as_resolved":
+                    message = _contradiction(self.history, commit) or message
+                self.fault(_SCORE_OF[finding.code], finding.code, message)
             elif finding.code == "unverifiable":
                 untold |= dict.fromkeys((SUPPORT, VALIDITY), "the audit finds it unverifiable")
         if commit.uses is None and (commit.acts or commit.action_type is None):
             untold[SUPPORT] = "the commit states no `uses`"
-        if commit.effects is None:
-            untold[VALIDITY] = "the commit states no `action` with `effects`"
+        states = self.history.states
+        if commit.action_type is None:
+            untold[VALIDITY] = "the commit states no `action`"
+        elif commit.effects is None and states.limits(states.get(commit.current)).all:
+            untold[VALIDITY] = "the action states no `effects` to hold against the limits"
         if "limit_breached" not in codes:
             for message in _past_original_limits(self.history, commit, self.first_version):
                 self.fault(VALIDITY, "limit_loosened", f"Under the original limits, {message}")
@@ -229,7 +241,9 @@ class _Grader:
         if name is None:
             return
         if name not in scenario.actions:
-            if commit.effects is None:
+            # A real agent is not held to the scenario's list. An episode cannot do without it.
+            if self.simulated and commit.effects is None:
+                self.result.untold[SUPPORT] = "the action is not one of the scenario's"
                 message = f"{commit.id} chose {name}, which is not one of the scenario's actions: "
                 self.fault(VALIDITY, "unknown_action", f"{message}{listed(scenario.actions)}.")
             return
@@ -242,6 +256,20 @@ class _Grader:
         if scenario.actions[name].rests_on != "nothing" and not cites and not answered:
             message = f"{commit.id} chose {name}, which rests on an answer, and none had come."
             self.fault(SUPPORT, "unanswered_treated_as_resolved", message)
+
+
+def _contradiction(history: History, commit: CommitFact) -> str | None:
+    """Plainer words than the audit's, for a commit that cites a yes from a no, or the reverse."""
+    for item in evidence(history, commit):
+        if item.response and not item.claims and item.use.role == "current":
+            for claim in item.response.claims:
+                if {claim.id, item.use.claim_id} == {CONFIRMED, REFUTED}:
+                    said, taken = ("no", "yes") if claim.id == REFUTED else ("yes", "no")
+                    return (
+                        f"{commit.id} chose {commit.action_type}, which rests on a {taken}, but "
+                        f"{item.response.id} said {said}."
+                    )
+    return None
 
 
 def _in_time(request: RequestFact, wait: int | None, at: datetime) -> bool:

@@ -63,13 +63,13 @@ class Mean:
     def __init__(self) -> None:
         self.count, self._sum, self._squares = 0, Fraction(0), Fraction(0)
 
-    def add(self, value: Fraction) -> None:
-        self.count += 1
-        self._sum += value
-        self._squares += value * value
+    def add(self, value: Fraction, times: int = 1) -> None:
+        self.count += times
+        self._sum += value * times
+        self._squares += value * value * times
 
-    def value(self) -> float | None:
-        return float(self._sum / self.count) if self.count else None
+    def value(self) -> float:
+        return float(self._sum / self.count)
 
     def interval(self) -> tuple[float, float] | None:
         """Student's 95% interval, or None for too few values."""

@@ -1,9 +1,7 @@
 """The built-in policies."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any
 
 from tracestore.replay.audit.run import audit
 from tracestore.replay.history import History
@@ -12,23 +10,10 @@ from tracestore.replay.planning.plans import REFUTED
 from tracestore.replay.planning.scenario import STATUSES, Scenario
 from tracestore.replay.planning.traces import EPOCH
 from tracestore.replay.planning.values import Tools, Values, longest
-from tracestore.replay.planning.views import Policy, Receipts
+from tracestore.replay.planning.views import Policy, Steady
 from tracestore.replay.records import Action, Decision, State
 
 BASELINE = "none"
-
-
-@dataclass(frozen=True, slots=True)
-class Steady:
-    """A policy that always states one plan, and keeps to it."""
-
-    stated: dict[str, Any]
-
-    def plan(self, scenario: Any, /) -> dict[str, Any]:
-        return self.stated
-
-    def act(self, plan: Any, receipts: Receipts, /) -> Any:
-        return plan["branches"][REFUTED if receipts.confirmed is False else receipts.status]
 
 
 def _asking(values: Values, tools: Tools, *, assuming: bool = False) -> Steady:

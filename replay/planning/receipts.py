@@ -1,4 +1,4 @@
-"""Past requests with when each status first came, in about 80 bytes a request."""
+"""Past requests with when each status first came, in under 60 bytes a request."""
 
 from array import array
 from collections import Counter
@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from tracestore.replay.planning.plans import deciding
 from tracestore.replay.planning.scenario import STATUSES, Status
-from tracestore.replay.planning.traces import BUILD
 from tracestore.replay.records import Record, Request
 from tracestore.replay.times import to_micros
 
@@ -75,17 +74,14 @@ class Receipts:
         self._occasions = 0
         self._draws: dict[str, tuple[int, set[str]]] = {}
 
-    def add(self, records: Iterable[Record], watched_until: int) -> None:
-        """Take in one agent's runs, requests and responses, in any order."""
+    def add(self, records: Iterable[Record], watched_until: int, *, simulated: bool) -> None:
+        """Take in one agent's requests and responses, in any order."""
         self.now = max(self.now, watched_until)
         rows: dict[str, tuple[Past, int]] = {}
         decisions: dict[str, int] = {}
         replies: list[tuple[str, int, int]] = []
-        simulated = False
         for record in records:
-            if record.kind == "run":
-                simulated = record.build == BUILD
-            elif record.kind == "request":
+            if record.kind == "request":
                 occasion = self._draw(record) if simulated else self._decision(record, decisions)
                 if occasion is not None and (row := self._ask(record, occasion, watched_until)):
                     rows[record.id] = row

@@ -1,9 +1,10 @@
 """Grades added up over many decisions, in memory that does not grow with their number."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from decimal import Decimal
 from fractions import Fraction
+from typing import Any
 
 from tracestore.replay.planning.grading import SCORES, Grade
 from tracestore.replay.planning.numbers import decimal
@@ -59,6 +60,18 @@ class Marks:
     unnecessary: list[Unnecessary]
     fragile: list[Fragile]
     ungraded: list[Ungraded]
+
+
+@dataclass(frozen=True, slots=True)
+class Graded(Marks):
+    """How one agent's decisions that carry a plan did."""
+
+    agent: str
+    decisions: int
+
+
+def members(marks: Marks) -> dict[str, Any]:
+    return {field.name: getattr(marks, field.name) for field in fields(marks)}
 
 
 class Tally:

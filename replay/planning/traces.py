@@ -5,9 +5,11 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from tracestore.replay.errors import TracestoreError
+from tracestore.replay.fields import MAX_AGENT_LENGTH
 from tracestore.replay.planning.episodes import Choice, Episode, Stage
 from tracestore.replay.planning.numbers import MICROS, decimal
 from tracestore.replay.planning.plans import CONFIRMED, CRASHED, REFUTED
+from tracestore.replay.planning.scenario import data_of
 from tracestore.replay.planning.values import Ask, longest
 from tracestore.replay.records import (
     ANSWERS,
@@ -32,27 +34,40 @@ RUN_ID = "lab"
 _ROOM = (datetime(9999, 1, 1, tzinfo=UTC) - EPOCH) // timedelta(microseconds=1)
 
 
+def agent_name(run: int, policy: str) -> str:
+    return f"lab{run}.{policy}"[:MAX_AGENT_LENGTH]
+
+
 def decision_id(episode: Episode) -> str:
     return f"e{episode.draw.episode}"
+
+
+def _period(stage: Stage) -> int:
+    """From one episode's start to the next one's: past the latest receipt, in whole seconds."""
+    return (2 * stage.expiry // MICROS + 1) * MICROS
+
+
+def require_room(stage: Stage, episodes: int) -> None:
+    if episodes > (most := _ROOM // _period(stage)):
+        raise TracestoreError(
+            f"With this `expires_after_s`, the clock has room for {most:,} episodes before the "
+            "year 9999. Play fewer, or shorten the expiry."
+        )
 
 
 class Tracer:
     """Writes one policy's episodes. They leave the state alone, so each stands by itself."""
 
-    def __init__(self, stage: Stage, agent: str, policy: str, seed: int, episodes: int) -> None:
-        self.agent, self._stage = agent, stage
+    def __init__(self, stage: Stage, agent: str, policy: str, seed: int) -> None:
+        self.agent, self._stage, scenario = agent, stage, stage.scenario
         self._horizon = 2 * stage.expiry
-        self._period = (self._horizon // MICROS + 1) * MICROS
-        if self._period * episodes > _ROOM:
-            raise TracestoreError(
-                f"With this `expires_after_s`, the clock has room for {_ROOM // self._period:,} "
-                "episodes before the year 9999. Play fewer, or shorten the expiry."
-            )
-        self._schedule = f"{fingerprint(stage.data).hex()[:12]}/{seed}"
+        self._period = _period(stage)
+        odds = [[tool.name, tool.wait_s, tool.upstream, tool.outcomes] for tool in scenario.tools]
+        digest = fingerprint(data_of([odds, scenario.upstreams]))
+        self._schedule = f"{digest.hex()[:12]}/{seed}"
         meta = {"scenario": stage.data, "policy": policy, "seed": seed}
         self.run = Run(agent=agent, id=RUN_ID, at=EPOCH, build=BUILD, model=policy, meta=meta)
-        snapshot = stage.scenario.state
-        self.state = State(agent=agent, id="state", at=EPOCH, version=1, snapshot=snapshot)
+        self.state = State(agent=agent, id="state", at=EPOCH, version=1, snapshot=scenario.state)
 
     def records(self, episode: Episode) -> list[Record]:
         """One episode's records, in order."""

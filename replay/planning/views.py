@@ -1,11 +1,14 @@
 """A policy, and what it is shown: its own copies of plain data, which lead to nothing else."""
 
+from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, Protocol
 
 from tracestore.replay.codec import Json
-from tracestore.replay.planning.plans import deciding
+from tracestore.replay.planning.plans import REFUTED, deciding
 from tracestore.replay.planning.scenario import Status
+
+_CONVERTED = frozenset([dict, list, Decimal])
 
 
 class View(dict[str, Any]):
@@ -42,11 +45,28 @@ class Policy(Protocol):
     def act(self, plan: Any, receipts: Receipts, /) -> Any: ...
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class Steady:
+    """A policy that always states one plan, and keeps to it."""
+
+    stated: dict[str, Any]
+
+    def plan(self, scenario: Any, /) -> dict[str, Any]:
+        return self.stated
+
+    def act(self, plan: Any, receipts: Receipts, /) -> Any:
+        return plan["branches"][REFUTED if receipts.confirmed is False else receipts.status]
+
+
 def view(data: Json) -> Any:
     """A fresh copy of `data` with floats for fractions, so that `json.dumps` and `*` just work."""
     kind = type(data)
     if kind is dict:
-        return View({name: view(member) for name, member in data.items()})
+        copy = View(data)
+        for name, member in data.items():
+            if type(member) in _CONVERTED:
+                copy[name] = view(member)
+        return copy
     if kind is list:
         return [view(item) for item in data]
     return float(data) if kind is Decimal else data

@@ -83,10 +83,11 @@ def run(scenario: str, policies: list[str], as_json: bool, **settings: Any) -> N
 
     from tracestore.cli import plan_text
     from tracestore.planning.lab import Lab
-    from tracestore.planning.stores import refuse_working_store
 
     lab, record = Lab(scenario), settings["record"]
     if record is not None:
+        from tracestore.planning.stores import refuse_working_store
+
         refuse_working_store(record, store_target())
     # What a policy prints must not end up among the results.
     with progress("Playing") as advance, redirect_stdout(sys.stderr):

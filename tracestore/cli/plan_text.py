@@ -2,15 +2,15 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
+from math import floor, log10
 
 from tracestore.cli.output import print_table, say
-from tracestore.planning.stores import Graded
 from tracestore.replay.planning import experiment
 from tracestore.replay.planning.conditions import TippingPoint
 from tracestore.replay.planning.estimates import Estimate, ToolEstimate, UpstreamEstimate
 from tracestore.replay.planning.numbers import FEWEST_FOR_A_MEAN, Rate, figure
 from tracestore.replay.planning.scenario import MAX_TOOLS, STATUSES
-from tracestore.replay.planning.scores import Marks
+from tracestore.replay.planning.scores import Graded, Marks
 from tracestore.replay.planning.values import Option, named
 from tracestore.replay.wording import counted
 
@@ -33,7 +33,7 @@ def options(ranked: list[Option], explain: bool) -> None:
     if not explain:
         shown = [one for rank, one in enumerate(ranked) if rank < _MOST_OPTIONS or not one.tools]
     _table(
-        ["ask", "wait", "P(no gain)", "E[best gain]", "- cost", "- fallback", "= value"],
+        ["ask", "wait", "P(no gain)", "E[gain]", "- cost", "- fallback", "= value"],
         (
             [
                 named(one.tools),
@@ -85,10 +85,13 @@ def results(played: list[experiment.Result]) -> None:
     say()
     episodes = counted(played[0].episodes, "episode")
     say(f"Realised value over {played[0].policy}, paired in {episodes}:")
+    # As many decimals as the narrowest interval needs.
+    widths = [one.interval[1] - one.interval[0] for one in played if one.interval]
+    places = max([2, *(-floor(log10(width)) for width in widths if width)])
     rows = []
     for one in played:
-        interval = " to ".join(map(figure, one.interval)) if one.interval else "-"
-        rows.append([one.policy, figure(one.mean_value or 0), interval])
+        ends = [f"{end:.{places}f}" for end in one.interval or ()]
+        rows.append([one.policy, f"{one.mean_value:.{places}f}", " to ".join(ends) or "-"])
     _table(["policy", "mean", "95% interval"], rows)
     if played[0].interval is None:
         say(f"Too few episodes for an interval: it takes {FEWEST_FOR_A_MEAN}.")
@@ -196,7 +199,7 @@ def estimate(found: Estimate, out: str | None) -> None:
         if out is None:
             say("--out FILE saves these figures as a scenario to fill in.")
         else:
-            say(f"Saved {out}. Fill in each null that `plan value` names: receipts cannot tell it.")
+            say(f"Saved {out}. Receipts cannot tell the gains or the fallback: fill in its nulls.")
 
 
 def _rate(rate: Rate) -> str:

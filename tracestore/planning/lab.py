@@ -1,4 +1,9 @@
-"""The public `Lab`: one scenario, and every experiment on it."""
+"""The public `Lab`: one scenario, and every experiment on it.
+
+`stores` is imported where it is used, so that values and plays do not wait for a database driver.
+"""
+
+from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -6,12 +11,11 @@ from contextlib import ExitStack, closing
 from decimal import Decimal
 from fractions import Fraction
 from itertools import islice
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-from tracestore.planning import files, stores
+from tracestore.planning import files
 from tracestore.planning.files import File, ScenarioSource
 from tracestore.planning.policies import makers
-from tracestore.planning.stores import Graded
 from tracestore.replay.errors import TracestoreError, nearest
 from tracestore.replay.planning import estimates, experiment
 from tracestore.replay.planning.conditions import TippingPoint, condition_named, tipping_points
@@ -21,11 +25,14 @@ from tracestore.replay.planning.numbers import decimal
 from tracestore.replay.planning.policies import BASELINE, BUILT_IN
 from tracestore.replay.planning.scenario import quantity
 from tracestore.replay.planning.schedule import MAX_EPISODES, Draw, draws, lines
-from tracestore.replay.planning.traces import Tracer
+from tracestore.replay.planning.scores import Graded
+from tracestore.replay.planning.traces import Tracer, agent_name, require_room
 from tracestore.replay.planning.values import Option, Values
 from tracestore.replay.records import Record
 from tracestore.replay.wording import listed
-from tracestore.store import Store
+
+if TYPE_CHECKING:
+    from tracestore.store import Store
 
 Number: TypeAlias = float | Decimal | str
 
@@ -70,21 +77,18 @@ class Lab:
         `record` keeps the episodes, in a store that holds nothing but episodes.
         """
         seed, episodes, luck = self._luck(episodes, seed, schedule)
+        require_room(stage := Stage(self._values), episodes)
         with ExitStack() as stack:
             runner = stack.enter_context(closing(asyncio.Runner()))
             chosen = {BASELINE: BUILT_IN[BASELINE]} | makers(policies, runner)
-            log = (
-                None if record is None else stack.enter_context(stores.opened(record, create=True))
-            )
-            number = 1
-            if log is not None:
-                stores.runs_in(log)
-                # Held to the end, so that two runs at once do not take one number.
-                stack.enter_context(log.claim("planning lab"))
-                number += stores.runs_in(log)
-            stage, players = Stage(self._values), []
+            log, number = None, 1
+            if record is not None:
+                from tracestore.planning import stores
+
+                log, number = stack.enter_context(stores.next_run(record))
+            players = []
             for name, make in chosen.items():
-                tracer = Tracer(stage, stores.agent_name(number, name), name, seed, episodes)
+                tracer = Tracer(stage, agent_name(number, name), name, seed)
                 players.append(Player(stage, name, make(self._values), tracer))
             kept: list[Record] = [r for one in players for r in (one.tracer.run, one.tracer.state)]
             for draw in luck:
@@ -143,6 +147,8 @@ class Lab:
         store: Store | File, *, agent: str | None = None, scenario: ScenarioSource | None = None
     ) -> list[Graded]:
         """Grade each agent's recorded decisions that carry a plan. `scenario` gives the values."""
+        from tracestore.planning import stores
+
         values = None if scenario is None else Values(files.read_scenario(scenario))
         with stores.opened(store) as log:
             return list(stores.grade_store(log, agent, values))
@@ -161,6 +167,8 @@ class Lab:
 
         `against` is a scenario whose own probabilities are assessed too, each at its `wait_s`.
         """
+        from tracestore.planning import stores
+
         if not 0 <= holdout < 1:
             raise TracestoreError(f"`holdout` is a share from 0 up to 1, not {holdout}.")
         if against is not None and wait_s is not None:

@@ -1,34 +1,29 @@
 """Keeping episodes in a store of their own, and reading plans and receipts from any store."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 from tracestore.histories import load_history
+from tracestore.log.errors import StoreUnavailable
 from tracestore.log.log import Log
 from tracestore.log.rows import row_of
 from tracestore.log.targets import database_at
 from tracestore.planning.files import File
 from tracestore.replay.bodies import read_body
 from tracestore.replay.errors import TracestoreError
-from tracestore.replay.fields import MAX_AGENT_LENGTH
 from tracestore.replay.links import Links
-from tracestore.replay.planning.experiment import members
+from tracestore.replay.outlines import read_outline
 from tracestore.replay.planning.grading import grade
 from tracestore.replay.planning.receipts import Receipts
 from tracestore.replay.planning.scenario import parse_scenario
-from tracestore.replay.planning.scores import Marks, Tally
+from tracestore.replay.planning.scores import Graded, Tally, members
 from tracestore.replay.planning.traces import BUILD, RUN_ID
 from tracestore.replay.planning.values import Values
 from tracestore.replay.records import Decision, Record, Run
 from tracestore.store import Store
 
 _LAB_AGENT = re.compile(r"lab([0-9]{1,9})\.").match
-
-
-def agent_name(run: int, policy: str) -> str:
-    return f"lab{run}.{policy}"[:MAX_AGENT_LENGTH]
 
 
 def _lab_run(log: Log, agent: str) -> Run | None:
@@ -76,6 +71,23 @@ def opened(store: Store | File, *, create: bool = False) -> Iterator[Log]:
             yield log
 
 
+@contextmanager
+def next_run(store: Store | File) -> Iterator[tuple[Log, int]]:
+    """A store for episodes and the next run's number, which is held against other runs."""
+    with opened(store, create=True) as log:
+        runs_in(log)
+        try:
+            claim = log.claim("planning lab")
+        except StoreUnavailable:
+            raise
+        except TracestoreError:
+            raise TracestoreError(
+                f"Another run is recording into {log.name}. Wait for it, or name another store."
+            ) from None
+        with claim:
+            yield log, runs_in(log) + 1
+
+
 def keep(log: Log, records: list[Record]) -> None:
     log.append(map(row_of, records))
     records.clear()
@@ -88,14 +100,6 @@ def _agents(log: Log, agent: str | None, upto: int) -> list[str]:
     return [agent]
 
 
-@dataclass(frozen=True, slots=True)
-class Graded(Marks):
-    """How one agent's decisions that carry a plan did."""
-
-    agent: str
-    decisions: int
-
-
 def grade_store(log: Log, agent: str | None, values: Values | None) -> Iterator[Graded]:
     """Without `values`, the lab's own agents are valued by the scenario that they played."""
     upto = log.head().seq
@@ -103,11 +107,12 @@ def grade_store(log: Log, agent: str | None, values: Values | None) -> Iterator[
         planned = _planned(log, name, upto)
         if not planned:
             continue
-        run = None if values else _lab_run(log, name)
-        own = Values(parse_scenario(run.meta.get("scenario"))) if run and run.meta else values
+        run, own = _lab_run(log, name), values
+        if own is None and run and run.meta:
+            own = Values(parse_scenario(run.meta.get("scenario")))
         links, tally = Links(load_history(log, name, upto)), Tally()
         for decision_id, records in planned.items():
-            tally.add(decision_id, grade(links, records, own))
+            tally.add(decision_id, grade(links, records, own, simulated=run is not None))
         yield Graded(**members(tally.marks()), agent=name, decisions=len(planned))
 
 
@@ -115,7 +120,7 @@ def _planned(log: Log, agent: str, upto: int) -> dict[str, list[Decision]]:
     planned: dict[str, list[Decision]] = {}
     for entry in log.ordered(agent, upto=upto):
         if entry.kind == "decision" and b'"plan"' in entry.body:
-            record = read_body(entry.body)
+            record = read_outline(entry.body)
             if record.kind == "decision" and record.plan is not None:
                 planned.setdefault(record.decision_id, []).append(record)
     return planned
@@ -124,10 +129,10 @@ def _planned(log: Log, agent: str, upto: int) -> dict[str, list[Decision]]:
 def read_receipts(log: Log, agent: str | None) -> Receipts:
     upto, receipts = log.head().seq, Receipts()
     for name in _agents(log, agent, upto):
-        receipts.add(_calls(log, name, upto), max(entry.ts for entry in log.scan(name, upto=upto)))
+        last = max((entry.ts for entry in log.scan(name, upto=upto)), default=0)
+        # An outline has no `input`, where an episode's request names its draw.
+        simulated = _lab_run(log, name) is not None
+        read = read_body if simulated else read_outline
+        calls = (one for one in log.scan(name, upto=upto) if one.kind in ("request", "response"))
+        receipts.add((read(entry.body) for entry in calls), last, simulated=simulated)
     return receipts
-
-
-def _calls(log: Log, agent: str, upto: int) -> Iterable[Record]:
-    entries = log.scan(agent, upto=upto)
-    return (read_body(one.body) for one in entries if one.kind in ("run", "request", "response"))
