@@ -45,17 +45,26 @@ def parse_record(data: Any, reading: Reading | None = None) -> Record:
         elif not isinstance(data, Mapping):
             raise InvalidRecord(f"a record must be an object, not {_described(data)}.")
     kind = data.get("kind")
-    model = KINDS.get(kind.lower()) if isinstance(kind, str) else None
-    if model is None:
-        _refuse_newer(data)
-        said = "is missing" if kind is None else f"is {_described(kind)}"
-        raise InvalidRecord(f"`kind` {said}. It must be one of {', '.join(KINDS)}.")
+    if type(kind) is not str or kind not in KINDS:
+        data = {**data, "kind": (kind := _kind_of(data))}
+    model = KINDS[kind]
     try:
         record: Record = model.__pydantic_validator__.validate_python(data, context=reading)
     except ValidationError as error:
         _refuse_newer(data)
-        raise InvalidRecord(explain(error, model, f"a {kind.lower()} record")) from None
+        raise InvalidRecord(
+            explain(error, model, f"{'an' if kind == 'outcome' else 'a'} {kind} record")
+        ) from None
     return record
+
+
+def _kind_of(data: Mapping[str, Any]) -> str:
+    kind = data.get("kind")
+    if isinstance(kind, str) and kind.lower() in KINDS:
+        return kind.lower()
+    _refuse_newer(data)
+    said = "is missing" if kind is None else f"is {_described(kind)}"
+    raise InvalidRecord(f"`kind` {said}. It must be one of {', '.join(KINDS)}.")
 
 
 def _refuse_newer(data: Mapping[str, Any]) -> None:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from decimal import Decimal
+from operator import methodcaller
 from typing import Any, TypeAlias
 
 import msgspec
@@ -17,6 +18,7 @@ MAX_DIGITS = 1000
 TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep. Flatten it, or store it as text"
 _TOO_LONG = f"holds a number of more than {MAX_DIGITS} digits. Store it as text"
 _MAX_INTEGER = 10**MAX_DIGITS
+_AS_THEY_ARE = frozenset([str, bool, type(None)])
 
 
 class InvalidJson(TracestoreError):
@@ -27,10 +29,7 @@ class InvalidJson(TracestoreError):
         self.offset = offset
 
 
-def _own_fields(value: Any) -> Any:
-    return value._normalised()
-
-
+_own_fields = methodcaller("_normalised")
 _decode = msgspec.json.Decoder(float_hook=Decimal).decode
 _encode = msgspec.json.Encoder(decimal_format="number", enc_hook=_own_fields).encode
 
@@ -89,19 +88,26 @@ def _escaped(value: Json, step: str | None, margin: str) -> str:
 
 def exact(value: Any, room: int = MAX_DEPTH) -> Json:
     """A private copy of a plain Python value as exact JSON. A float keeps the digits it prints."""
-    if value is None or type(value) in (str, bool):
+    kind = type(value)
+    if kind in _AS_THEY_ARE or (kind is int and abs(value) < _MAX_INTEGER):
         return value
-    if isinstance(value, int | float | Decimal):
-        return _exact_number(value)
-    if isinstance(value, str):
-        return str.__str__(value)
+    if kind is not dict and kind is not list:
+        if isinstance(value, int | float | Decimal):
+            return _exact_number(value)
+        if isinstance(value, str):
+            return str.__str__(value)
+        if not isinstance(value, Mapping | list | tuple):
+            raise InvalidJson(f"holds a {kind.__name__}, which JSON cannot. Convert it first")
+        value = dict(value) if isinstance(value, Mapping) else list(value)
     if room == 0:
         raise InvalidJson(TOO_DEEP)
-    if isinstance(value, Mapping):
-        return {_key(key): exact(member, room - 1) for key, member in value.items()}
-    if isinstance(value, list | tuple):
-        return [exact(item, room - 1) for item in value]
-    raise InvalidJson(f"holds a {type(value).__name__}, which JSON cannot. Convert it first")
+    if type(value) is list:
+        return [item if type(item) is str else exact(item, room - 1) for item in value]
+    copy = {}
+    for key, item in value.items():
+        name = key if type(key) is str else _key(key)
+        copy[name] = item if type(item) is str else exact(item, room - 1)
+    return copy
 
 
 def _exact_number(value: int | float | Decimal) -> Json:

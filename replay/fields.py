@@ -29,7 +29,7 @@ class Reading:
 
 
 def _json(value: Any, info: ValidationInfo) -> Any:
-    if info.context is not None and info.context.decoded:
+    if (reading := info.context) is not None and reading.decoded:
         return value
     try:
         return exact(value)
@@ -49,10 +49,13 @@ def _operation(value: Any, info: ValidationInfo) -> patches.Operation:
 
 
 def _time(value: Any, info: ValidationInfo) -> datetime:
-    return parse_time(value, info.context and info.context.timezone)
+    reading = info.context
+    return parse_time(value, reading and reading.timezone)
 
 
 def _amount(value: Any, info: ValidationInfo) -> Any:
+    if type(value) is int and abs(value) <= MAX_INTEGER:
+        return value
     value = _json(value, info)
     if amount(value) is None:
         raise ValueError(
@@ -62,10 +65,10 @@ def _amount(value: Any, info: ValidationInfo) -> Any:
     return value
 
 
-def _integer(value: Any, info: ValidationInfo) -> int:
+def _integer(value: Any) -> int:
     if type(value) is int:
         return value
-    number = amount(_json(value, info))
+    number = amount(exact(value) if isinstance(value, float) else value)
     if number is None or number != int(number):
         raise ValueError("must be a whole number")
     return int(number)

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 from tracestore.replay.codec import MAX_DEPTH, Json, deeper_than
 from tracestore.replay.pointers import MISSING, array_index, member, tokens, value_at
-from tracestore.replay.values import equal
+from tracestore.replay.values import Change, equal
 
 Operation: TypeAlias = dict[str, Any]
 
@@ -47,6 +47,20 @@ def apply_patch(document: Json, patch: Iterable[Operation]) -> Json:
     draft = Draft(document)
     draft.apply(patch)
     return draft.document
+
+
+def patch_of(changes: Iterable[Change]) -> list[Operation]:
+    """The patch that makes these changes, as `values.diff` lists them."""
+    return [
+        {"op": "remove", "path": change.path}
+        if change.after is MISSING
+        else {
+            "op": "add" if change.before is MISSING else "replace",
+            "path": change.path,
+            "value": change.after,
+        }
+        for change in changes
+    ]
 
 
 class Draft:

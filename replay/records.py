@@ -58,7 +58,7 @@ class Model(BaseModel):
     def _normalised(self) -> dict[str, Any]:
         """The fields that are neither null nor their default. `codec.encode` writes these."""
         fields = {name: value for name, value in self.__dict__.items() if value is not None}
-        for name, default in self._defaults:
+        for name, default in type(self)._defaults:
             if fields[name] == default:
                 del fields[name]
         return fields
@@ -146,7 +146,7 @@ class _Record(Model):
 class Request(_Record):
     """A question put to a tool or a model."""
 
-    kind: Annotated[Literal["request"], Word] = "request"
+    kind: Literal["request"] = "request"
     decision_id: str
     tool: str
     type: Annotated[Literal["tool", "model"], Word] = "tool"
@@ -163,7 +163,7 @@ class Request(_Record):
 class Response(_Record):
     """One delivery of a reply to a request."""
 
-    kind: Annotated[Literal["response"], Word] = "response"
+    kind: Literal["response"] = "response"
     request_id: str
     status: Annotated[ResponseStatus, Word] = "complete"
     result_id: str | None = None
@@ -185,7 +185,7 @@ class Response(_Record):
 class Decision(_Record):
     """One step in a decision's life. A `committed` one is a commit."""
 
-    kind: Annotated[Literal["decision"], Word] = "decision"
+    kind: Literal["decision"] = "decision"
     decision_id: Annotated[str, OrDefault] = Field(default_factory=lambda data: data.get("id"))
     phase: Annotated[Phase, Word] = "committed"
     thread: Annotated[str, OrDefault] = ""
@@ -207,7 +207,7 @@ class Decision(_Record):
 class Validation(_Record):
     """A validator's verdict on a commit."""
 
-    kind: Annotated[Literal["validation"], Word] = "validation"
+    kind: Literal["validation"] = "validation"
     decision_id: str
     verdict: Annotated[Literal["pass", "fail"], Word]
     commit_id: str | None = None
@@ -219,7 +219,7 @@ class Validation(_Record):
 class Outcome(_Record):
     """What came of an action, or a change from outside such as a deposit."""
 
-    kind: Annotated[Literal["outcome"], Word] = "outcome"
+    kind: Literal["outcome"] = "outcome"
     status: Annotated[OutcomeStatus, Word]
     decision_id: str | None = None
     commit_id: str | None = None
@@ -231,7 +231,7 @@ class Outcome(_Record):
 class State(_Record):
     """A new version of the agent's state, whole or as a patch."""
 
-    kind: Annotated[Literal["state"], Word] = "state"
+    kind: Literal["state"] = "state"
     version: Natural
     snapshot: JsonObject | None = None
     patch: list[Operation] | None = None
@@ -256,7 +256,7 @@ class State(_Record):
 class Run(_Record):
     """The agent's process started. Its settings hold until the next run."""
 
-    kind: Annotated[Literal["run"], Word] = "run"
+    kind: Literal["run"] = "run"
     build: str | None = None
     model: str | None = None
     volatile: list[Pointer] | None = None

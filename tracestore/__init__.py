@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from tracestore.log.log import Appended
     from tracestore.log.rows import Head
     from tracestore.log.verify import Verification
+    from tracestore.planning.lab import Lab
     from tracestore.recorder.calls import Answer, Call, Reply
     from tracestore.recorder.commits import Commit, CommitRefused
     from tracestore.recorder.decision import LiveDecision
@@ -67,6 +68,7 @@ __all__ = [
     "Head",
     "Incident",
     "Ingested",
+    "Lab",
     "LedgerEntry",
     "LiveDecision",
     "Outcome",
@@ -97,6 +99,7 @@ _MODULES = {
     "log.log": "Appended",
     "log.rows": "Head",
     "log.verify": "Verification",
+    "planning.lab": "Lab",
     "recorder.calls": "Answer Call Reply",
     "recorder.commits": "Commit CommitRefused",
     "recorder.decision": "LiveDecision",

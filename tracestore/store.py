@@ -16,7 +16,7 @@ from tracestore.log.rows import row_of
 from tracestore.replay.bodies import parse_record, read_body
 from tracestore.replay.errors import InvalidRecord, TracestoreError
 from tracestore.replay.links import Links
-from tracestore.replay.records import Record
+from tracestore.replay.records import Model, Record
 from tracestore.replay.times import optional_time
 from tracestore.replay.values import Change, diff
 from tracestore.states import Snapshot, StateReader
@@ -41,6 +41,8 @@ if TYPE_CHECKING:
 _Path: TypeAlias = str | PathLike[str]
 _File: TypeAlias = _Path | BinaryIO
 _Time: TypeAlias = datetime | str | None
+
+_ONE_RECORD = (Mapping, Model)
 
 
 class Store:
@@ -78,7 +80,7 @@ class Store:
     ) -> Appended:
         """Append records durably, all of them or none. One that is already there adds nothing."""
         rows = []
-        for data in [records] if isinstance(records, Mapping | Record) else records:
+        for data in [records] if isinstance(records, _ONE_RECORD) else records:
             try:
                 rows.append(row_of(parse_record(data)))
             except InvalidRecord as error:
