@@ -1,1 +1,21 @@
-"""Runs fixtures as tests."""
+"""The pytest plugin's options. pytest imports this everywhere, so the rest loads only when used."""
+
+import pytest
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("tracestore", "regression fixtures from tracestore")
+    folders = "a folder of fixtures, each arm of which becomes a test; or FOLDER=MODULE:NAME"
+    handler = "the step to test, as MODULE:NAME; or reference, or recorded"
+    group.addoption("--tracestore-fixtures", action="append", metavar="FOLDER", help=folders)
+    group.addoption("--tracestore-handler", metavar="MODULE:NAME", help=handler)
+    parser.addini("tracestore_fixtures", folders, type="linelist")
+    parser.addini("tracestore_handler", handler)
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    settings = (config.getoption("tracestore_fixtures"), config.getini("tracestore_fixtures"))
+    if any(settings) or config.getoption("tracestore_handler"):
+        from tracestore.fixtures.collect import FixtureCollection
+
+        config.pluginmanager.register(FixtureCollection(config), "tracestore-fixtures")

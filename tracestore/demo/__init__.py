@@ -1,0 +1,1 @@
+"""The tour that `tracestore demo` gives, and the example agent in it."""

@@ -1,0 +1,78 @@
+"""Does what the demo tells of, in a folder of its own."""
+
+import asyncio
+from dataclasses import dataclass
+from importlib.resources import files
+from io import BytesIO
+from pathlib import Path
+
+from tracestore.demo import agent
+from tracestore.fixtures.run import Handler, run_fixture
+from tracestore.replay.codec import loads
+from tracestore.replay.errors import TracestoreError
+from tracestore.store import Store
+
+_SAMPLES = ("late_answer", "late_duplicate", "unanswered_request", "clean_run")
+_LIVE_AGENT = "desk-1"
+_MARK = ".tracestore-demo"
+
+
+@dataclass(frozen=True, slots=True)
+class Episode:
+    """One agent's story. With no incident it has no cause, fixture or verdicts."""
+
+    name: str
+    agent: str
+    cause: str | None
+    fixture: str | None
+    failed_arms: dict[str, list[str]]
+    """For each handler that played the fixture, the arms that it failed."""
+
+
+@dataclass(frozen=True, slots=True)
+class Tour:
+    store: str
+    samples: list[Episode]
+    live: Episode
+
+
+def run_demo(folder: Path) -> Tour:
+    """Store, audit and replay the samples and the live agent. It deletes nothing."""
+    _claim(folder)
+    path, samples = folder / "traces.db", []
+    with Store(path) as store:
+        for name in _SAMPLES:
+            trace = (files("tracestore.sample_traces") / f"{name}.jsonl").read_bytes()
+            store.ingest(BytesIO(trace))
+            who = loads(trace.splitlines()[0])["agent"]
+            handlers: dict[str, Handler] = {"recorded": "recorded", "reference": "reference"}
+            samples.append(_episode(store, name, who, folder / "fixtures" / "samples", handlers))
+        asyncio.run(agent.main(str(path)))
+        steps: dict[str, Handler] = {"naive": agent.naive, "fixed": agent.fixed}
+        live = _episode(store, "live", _LIVE_AGENT, folder / "fixtures" / "live", steps)
+    if not (copy := folder / "agent.py").exists():
+        copy.write_bytes((files("tracestore.demo") / "agent.py").read_bytes())
+    return Tour(str(path), samples, live)
+
+
+def _claim(folder: Path) -> None:
+    """A log can never be cleaned of demo records, so they go only into the demo's own folder."""
+    taken = folder.is_file() or any(folder.glob("*"))
+    if taken and not (folder / _MARK).exists():
+        raise TracestoreError(
+            f"{folder} exists, and the demo did not make it. Name a new folder with --out DIR."
+        )
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / _MARK).touch()
+
+
+def _episode(store: Store, name: str, who: str, out: Path, handlers: dict[str, Handler]) -> Episode:
+    incidents, fixtures = store.audit(who).incidents, store.extract_fixtures(out, agent=who)
+    if not fixtures:
+        return Episode(name, who, None, None, {})
+    path, failed = fixtures[0].path, {}
+    for label, handler in handlers.items():
+        arms = run_fixture(path, handler).arms
+        failed[label] = [arm for arm, result in arms.items() if not result.passed]
+    latest = max(incidents, key=lambda incident: incident.at)
+    return Episode(name, who, latest.cause, str(path), failed)
