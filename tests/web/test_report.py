@@ -119,6 +119,12 @@ def test_a_fill_larger_than_its_action(report):
     assert rows(html, "beliefs") == ["The effect on /portfolio/X +5 as c1 stated +9 as filled"]
 
 
+def test_a_holding_that_was_absent_was_believed_to_be_nothing(report):
+    trace = Trace().snapshot(1, desk(portfolio={})).ask().set(2, "/portfolio/X", 16).answer()
+    html = report(trace.commit(buy=5, snapshot_version=2, uses=[{"response_id": "r1"}]))
+    assert rows(html, "beliefs")[-1].startswith("/portfolio/X after buy 5 0 + 5 21")
+
+
 def test_a_lowered_limit_is_charted_as_a_limit(report):
     trace = Trace().snapshot(1).ask().set(2, "/mandate/limits/0/max", 12).answer()
     html = report(trace.commit(buy=5, uses=[{"response_id": "r1"}]))
@@ -193,7 +199,7 @@ def test_a_huge_output_is_cut_with_its_size_and_hides_no_claim(report):
     assert len(html) < 100_000
     [record] = parts(html, '<details id="record-4".*?</details>')
     assert re.search(r"cut: 20,000,002 characters in all.*after the output", record)
-    assert record.endswith("show desk-1 r1")
+    assert record.endswith("show --json desk-1 r1")
 
 
 def test_records_full_of_long_text_stay_under_five_megabytes(report):

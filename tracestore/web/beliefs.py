@@ -19,6 +19,8 @@ from tracestore.replay.pointers import MISSING, moved, value_at
 from tracestore.replay.wording import listed, shown
 
 _MOST_PER_RECORD = 50
+_MOST_STALE = 12
+"""Few enough to leave room in the table for the limits that they led to breaking."""
 
 _TAKEN_FOR_GRANTED = {
     "duplicate_counted": ("Its sources", "separate results", "one result"),
@@ -92,7 +94,7 @@ def pointers_nearby(links: Links, facts: list[Fact]) -> list[str]:
     limits = links.history.states.limits(state).all
     limited = (at for limit in limits for at, _, _ in moved(limit.path, MISSING, state))
     found = [*pointers_at_issue(links, [], facts[::-1]), *asked[::-1]]
-    return list(dict.fromkeys(found)) or list(islice(limited, 1))
+    return list(dict.fromkeys(filter(None, found))) or list(islice(limited, 1))
 
 
 def _of_commit(links: Links, commit: CommitFact) -> Iterator[Belief]:
@@ -112,7 +114,7 @@ def _of_commit(links: Links, commit: CommitFact) -> Iterator[Belief]:
         since = history.states.facts.get(-1 if commit.bound is None else commit.bound, commit)
         for row in _drifted(history, case.drift, "which the action rested on", since, commit):
             rows.setdefault((row.subject, row.believed.value), row)
-    yield from rows.values()
+    yield from islice(rows.values(), _MOST_STALE)
     yield from islice(_of_limits(links, case, list(rows.values())), _MOST_PER_RECORD)
     yield from islice(_of_fills(links, commit), _MOST_PER_RECORD)
 
@@ -126,7 +128,8 @@ def _drifted(
         yield Belief("The state", Side("unchanged", then), None, describe(history, found))
     changed = changes(history, found)
     for change in changed:
-        held = amount(change.before)
+        traded = any(pointer == change.path for pointer, _ in commit.effects or ())
+        held = _held(change.before) if traded else amount(change.before)
         yield Belief(
             change.path,
             Side(shown(change.before, 200), then),

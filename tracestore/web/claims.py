@@ -64,7 +64,7 @@ def _sayings(history: History, response: ResponseFact, claims: list[ClaimFact]) 
     stated = {claim.id: claim for claim in record.claims or ()}
     for claim in claims:
         if claim is OPAQUE:
-            yield "The whole answer" if record.output is None else shown(record.output, 160)
+            yield "The whole answer" if record.output is None else shown(record.output, 100)
         elif text := stated[claim.id].text:
             yield cut(text, 240)
         else:

@@ -31,7 +31,7 @@ class Commands:
         return self._line("timeline", self.agent, around=id)
 
     def show(self, id: str) -> str:
-        return self._line("show", self.agent, id)
+        return self._line("show --json", self.agent, id)
 
     def report(self, id: str) -> str:
         return self._line("report", self.agent, around=id, out="incident.html")

@@ -139,7 +139,7 @@ def _filled(links: Links, fill: OutcomeFact) -> str:
 def _arrival(history: History, response: ResponseFact) -> str:
     if response.repeats:
         return "repeat"
-    word = "answer" if response.status == "complete" else response.status
+    word: str = "answer" if response.status == "complete" else response.status
     if lateness(history, response):
         word = f"late {word}"
     request = history.find(response.request_id, RequestFact)

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from tracestore.histories import load_history, require_fact
-from tracestore.log.log import Log
 from tracestore.log.files import whole_file
+from tracestore.log.log import Log
 from tracestore.replay.audit.findings import RULES_VERSION
 from tracestore.replay.audit.incidents import worst_first
 from tracestore.replay.audit.run import audit

@@ -143,7 +143,7 @@ class Sections:
             return None
         axis = TimeAxis(self.ordered)
         made = chart(pointer, series[pointer], axis, outline.focus, (), _OVERVIEW_HEIGHT)
-        return made and Overview(made, axis.x(outline.focus), axis.ticks())
+        return Overview(made, axis.x(outline.focus), axis.ticks()) if made else None
 
 
 def _charts(outline: _Outline, series: dict[str, Series], axis: Axis) -> Iterator[Chart]:
