@@ -46,6 +46,7 @@ def test_a_view_that_was_not_built_never_reads_as_empty(samples):
         ("SELECT * FROM call_log", "call_log does not exist"),
         ("SELECT latency FROM calls", "LINE 1: SELECT latency FROM calls"),
         ("SELECT 'x'::INT", "Conversion Error"),
+        ("SELECT INTERVAL 2000000000 DAYS", "days=2000000000"),
         (" -- nothing", "empty"),
         ("SELECT 1; SELECT 2", "one statement"),
         ("SELECT 1\0; SELECT 2", "NUL"),

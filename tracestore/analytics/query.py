@@ -75,7 +75,7 @@ def reading(
     with connection.cursor() as cursor:
         try:
             yield cursor
-        except duckdb.Error as error:
+        except (duckdb.Error, OverflowError) as error:  # Python's intervals are shorter.
             if snapshot.unchanged():
                 raise bad_sql(error) from None
             raise TracestoreError(

@@ -10,7 +10,7 @@ from tracestore.replay.amounts import EXACT, ZERO, amount
 from tracestore.replay.codec import Json
 from tracestore.replay.facts import StateFact
 from tracestore.replay.mandate import Limit, Limits
-from tracestore.replay.pointers import MISSING, moved
+from tracestore.replay.pointers import MISSING, member, moved, tokens
 from tracestore.replay.values import Change, diff, equal
 
 _RATIO = Context(prec=30)
@@ -72,26 +72,44 @@ def limit_usage(agent: Replayed) -> Iterator[LimitUsageRow]:
     standing: dict[tuple[Limit, str], LimitUsageRow] = {}
     before: Json = MISSING
     limits = Limits(None)
+    by_root: dict[str, list[Limit]] = {}
     for version in states.versions():
         fact, after = states.facts[version], states.get(version)
         old_limits, limits = limits, states.limits(after)
-        kept = limits.all
+        added: set[Limit] = set()
         if not equal(old_limits.stated, limits.stated):
             stays = set(limits.all)
+            added, by_root = stays.difference(old_limits.all), _by_root(limits)
             for key in [key for key in standing if key[0] not in stays]:
                 yield _ended(standing.pop(key), fact)
-            kept = old_limits.all
-        since = dict.fromkeys(limits.all, MISSING) | dict.fromkeys(kept, before)
-        for limit in dict.fromkeys(limits.all):
-            for pointer, old, new in moved(limit.path, since[limit], after):
-                if (value := amount(new)) == amount(old):
-                    continue
-                if row := standing.pop((limit, pointer), None):
-                    yield _ended(row, fact)
-                if value is not None:
-                    standing[limit, pointer] = _usage(agent, fact, limit, pointer, value)
+        for limit, pointer, value in _moves(by_root, added, before, after):
+            if row := standing.pop((limit, pointer), None):
+                yield _ended(row, fact)
+            if value is not None:
+                standing[limit, pointer] = _usage(agent, fact, limit, pointer, value)
         before = after
     yield from standing.values()
+
+
+def _by_root(limits: Limits) -> dict[str, list[Limit]]:
+    """By the member of the state that they lie in, so that a market tick looks at none."""
+    by_root: dict[str, list[Limit]] = {}
+    for limit in dict.fromkeys(limits.all):
+        by_root.setdefault((*tokens(limit.path), "*")[0], []).append(limit)
+    return by_root
+
+
+def _moves(
+    by_root: dict[str, list[Limit]], added: set[Limit], before: Json, after: Json
+) -> Iterator[tuple[Limit, str, Decimal | None]]:
+    """Each amount that is new under a limit, or None where one has gone."""
+    for root, limits in by_root.items():
+        if added or root == "*" or member(before, root) is not member(after, root):
+            for limit in limits:
+                since = MISSING if added and limit in added else before
+                for pointer, old, new in moved(limit.path, since, after):
+                    if (value := amount(new)) != amount(old):
+                        yield limit, pointer, value
 
 
 def _ended(row: LimitUsageRow, by: StateFact) -> LimitUsageRow:
