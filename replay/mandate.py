@@ -77,16 +77,20 @@ class Limits:
         wide = [limit for limit in self._patterns if matches(limit.path, pointer, state)]
         return self._by_path.get(pointer, []) + wide
 
-    def breaches(self, state: Json, since: Json = MISSING) -> Iterator[tuple[str, Decimal, str]]:
-        """(pointer, amount, how) for each amount outside a limit, less what `since` shares."""
+    def guarded(self, state: Json, since: Json = MISSING) -> Iterator[tuple[Limit, str, Json]]:
+        """Each limit with each pointer and value under it, less what `since` shares."""
         for root, limits in self._by_root.items():
-            if root != "*" and member(since, root) is member(state, root):
-                continue
-            for limit in limits:
-                for pointer, _, value in moved(limit.path, since, state):
-                    number = amount(value)
-                    if number is not None and (how := limit.broken_by(number)):
-                        yield pointer, number, how
+            if root == "*" or member(since, root) is not member(state, root):
+                for limit in limits:
+                    for pointer, _, value in moved(limit.path, since, state):
+                        yield limit, pointer, value
+
+    def breaches(self, state: Json, since: Json = MISSING) -> Iterator[tuple[str, Decimal, str]]:
+        """(pointer, amount, how) for each amount of `guarded` that is outside its limit."""
+        for limit, pointer, value in self.guarded(state, since):
+            number = amount(value)
+            if number is not None and (how := limit.broken_by(number)):
+                yield pointer, number, how
 
 
 def _limit(entry: Json) -> Limit | None:

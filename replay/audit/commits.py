@@ -36,8 +36,12 @@ class Case:
         if commit.acts:
             pointers = with_mandate(commit.depends_on)
             self.drift = drift(history, pointers, commit.bound, commit, commit.mandate_version)
-        self.state = history.states.get(commit.current) if commit.effects else None
-        self.pressed = list(self._pressed()) if self.state is not None else []
+        self.hold_to(history.states.get(commit.current) if commit.effects else None)
+
+    def hold_to(self, state: Json) -> None:
+        """Judge the effects against the values and limits of `state`, or of none."""
+        self.state = state
+        self.pressed = list(self._pressed()) if state is not None else []
         """(pointer, value there, effect, limit) for each limit that an effect moves toward."""
 
     def _pressed(self) -> Iterator[tuple[str, Json, Decimal, Limit]]:

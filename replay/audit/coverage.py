@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from tracestore.replay.amounts import amount
 from tracestore.replay.audit.findings import Unchecked
 from tracestore.replay.codec import Json
 from tracestore.replay.facts import (
@@ -12,6 +13,7 @@ from tracestore.replay.facts import (
     Pointers,
     RequestFact,
     ResponseFact,
+    Settings,
     StateFact,
 )
 from tracestore.replay.links import Links
@@ -78,6 +80,11 @@ _REASONS = {
         "member",
         "Limits have {count} besides path, min and max, which the audit did not read ({names}).",
     ),
+    "no_amount": (
+        "pointer",
+        "The limits or the ledger cover {count} where the value was at times no amount ({names}), "
+        "and so was passed over. Point them at numbers or numeric strings.",
+    ),
     "broken_state": (
         "version",
         "Cannot rebuild {count} of the state ({names}), so its limits and fills went unchecked.",
@@ -110,6 +117,8 @@ class Coverage:
         self._matched: set[str] = {"", "/mandate"}
         self._patterns_matched: set[str] = set()
         self._limits: Limits | None = None
+        self._settings: Settings | None = None
+        self._last: Json = MISSING
         self._has_limits = self._has_ledger = False
 
     def see(self, fact: Fact) -> None:
@@ -162,13 +171,26 @@ class Coverage:
             self._gaps["broken_state"][fact.version] = None
             return
         limits = self._states.limits(state)
+        # Only what has moved since the last state needs a look, unless the settings are new.
+        since = (
+            self._last if limits is self._limits and fact.settings is self._settings else MISSING
+        )
+        self._last, self._settings = state, fact.settings
         if limits is not self._limits:
             self._new_limits(limits, state)
+        for _, pointer, value in limits.guarded(state, since):
+            self._value(pointer, value)
         for pattern, _ in fact.settings.ledger:
             self._has_ledger = True
             self._pattern(pattern, state)
+            for pointer, _, value in moved(pattern, since, state):
+                self._value(pointer, value)
         if fact.outcome_ids and fact.settings.ledger and self._links.booked_effects(fact) is None:
             self._gaps["unknown_effects"][fact.version] = None
+
+    def _value(self, pointer: str, value: Json) -> None:
+        if value is not MISSING and amount(value) is None:
+            self._gaps["no_amount"][pointer] = None
 
     def _new_limits(self, limits: Limits, state: Json) -> None:
         self._limits = limits

@@ -286,6 +286,5 @@ def _past_original_limits(history: History, commit: CommitFact, first: int | Non
     if original is None or now is None or equal(stated_limits(original), stated_limits(now)):
         return
     case = commits.Case(history, commit)
-    case.state = {**now, "mandate": original.get("mandate")}
-    case.pressed = list(case._pressed())
+    case.hold_to({**now, "mandate": original.get("mandate")})
     yield from commits.limit_breached(case)

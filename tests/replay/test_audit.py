@@ -284,6 +284,8 @@ def test_an_incident_takes_in_its_consequences_and_says_what_became_of_it(sequel
         (start(limit="lots"), "malformed_limit", "lots"),
         (start().set(2, "/mandate/limits", {X: 18}), "malformed_limit", X),
         (start().set(2, "/mandate/limits/0/unit", "%"), "unread_limit_member", "unit"),
+        (start().set(2, X, {"units": 99}), "no_amount", X),
+        (Trace().run(ledger=[{"path": "/*"}]).snapshot(1, {"cash": "1,000"}), "no_amount", "/cash"),
         (start().set(3, X, 1), "broken_state", "1 version"),
         (filled(status="partial").set(2, X, 9, outcome_ids=["x1"]), "unknown_effects", "(2)"),
         (filled(), "unbooked_fill", "x1"),

@@ -13,6 +13,11 @@ _WORTH_SPLITTING = 50_000
 _MOST_BY_DEFAULT = 16
 
 
+def cores() -> int:
+    """How many cores this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def collect_less_often() -> None:
     """A history is many small objects that live on, and Python's default keeps rescanning them."""
     gc.freeze()
@@ -22,12 +27,8 @@ def collect_less_often() -> None:
 @contextmanager
 def process_pool(jobs: int | None, records: int) -> Iterator[Executor | None]:
     """A pool of `jobs` processes, by default one for each core. None where one process will do."""
-    if jobs is None and records >= _WORTH_SPLITTING:
-        usable = (
-            len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        )
-        jobs = min(usable or 1, _MOST_BY_DEFAULT)
     if records >= _WORTH_SPLITTING:
+        jobs = jobs or min(cores(), _MOST_BY_DEFAULT)
         collect_less_often()
     if jobs is None or jobs == 1:
         yield None

@@ -68,8 +68,9 @@ def ingest(
     usual = gc.get_threshold()
     click.get_current_context().call_on_close(lambda: gc.set_threshold(*usual))
     gc.set_threshold(200_000)
+    from tracestore.cli.executors import cores
     from tracestore.importers.ingest import ingest as ingest_files
-    from tracestore.importers.workers import cores
+    from tracestore.importers.workers import MOST_WORKERS
 
     with output.progress("Importing") as progress:
         result = ingest_files(
@@ -82,7 +83,7 @@ def ingest(
             messages=messages,
             skip_bad=skip_bad,
             dry_run=dry_run,
-            workers=jobs or cores(),
+            workers=jobs or min(cores(), MOST_WORKERS),
             progress=progress,
         )
     _remark(result, None if dry_run else skip_bad)

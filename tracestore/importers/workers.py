@@ -16,14 +16,8 @@ from tracestore.importers.formats import SAMPLE, Options, format_named, of_forma
 from tracestore.importers.sources import Piece, Source
 from tracestore.replay.errors import TracestoreError
 
-_MOST_WORKERS = 6
+MOST_WORKERS = 6
 """Past this the one process that spools the results is the limit."""
-
-
-def cores() -> int:
-    """How many workers suit this machine."""
-    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(usable or 1, _MOST_WORKERS)
 
 
 class Workers:
