@@ -7,7 +7,7 @@ import time
 from statistics import median, quantiles
 
 from tests.benchmarks.measure import Figure, process
-from tracestore.recorder.recorder import Recorder
+from tracestore import Recorder
 
 ROUNDS = 9
 CALLS_PER_DECISION = 4
@@ -70,6 +70,9 @@ def against_spans(work, rows, decisions):
     async def ask(d):
         await d.ask(async_tool, question, depends_on=DEPENDS_ON, timeout=25)
 
+    async def ask_in_thread(d):
+        await d.ask(tool, question, depends_on=DEPENDS_ON, timeout=25)
+
     async def cost(way):
         spent = 0
         for _ in range(decisions):
@@ -86,6 +89,7 @@ def against_spans(work, rows, decisions):
         "request and deliver": deliver,
         "ask_sync": ask_sync,
         "ask, async tool with a timeout": ask,
+        "ask, plain tool, with the start of its thread": ask_in_thread,
     }
     with open(work / "spans", "wb") as file, Recorder(work / f"calls-{rows}.db", "desk") as rec:
         provider = tracer_writing_to(file)
@@ -98,7 +102,7 @@ def against_spans(work, rows, decisions):
         yield Figure(
             f"{name}, {size:,} bytes, against two OpenTelemetry spans",
             median(one[name] / one["two spans"] for one in rounds),
-            at_most=1,
+            at_most=None if ways[name] is ask_in_thread else 1,
             detail=f"{median(one[name] for one in rounds):.0f} us against {theirs:.0f} us",
         )
 

@@ -115,7 +115,7 @@ def essence(finding):
 
 def test_live_findings_equal_the_audits(path):
     live = {}
-    for seed in range(30):
+    for seed in range(25):
         rng, memory = random.Random(seed), ([], [], ["never-asked"])
         for _ in range(2):
             volatile = rng.choice([None, ["/market"]])

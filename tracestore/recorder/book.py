@@ -1,6 +1,6 @@
 """The agent's current state, and the records that take it from version to version."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
@@ -13,10 +13,10 @@ from tracestore.replay.codec import Json, encode, exact
 from tracestore.replay.errors import TracestoreError
 from tracestore.replay.fields import MAX_INTEGER
 from tracestore.replay.mandate import mandate_version
-from tracestore.replay.patches import Operation, PatchFailed, apply_patch
+from tracestore.replay.patches import Operation, PatchFailed, apply_patch, patch_of
 from tracestore.replay.pointers import MISSING, child, member, tokens, value_at
 from tracestore.replay.records import Outcome, State
-from tracestore.replay.values import Change, diff
+from tracestore.replay.values import diff
 from tracestore.replay.wording import shown
 
 SNAPSHOT_EVERY = 100
@@ -58,7 +58,7 @@ class Book:
             raise TracestoreError(
                 f"A state is a dict, a dataclass or a pydantic model, not {type(state).__name__}."
             )
-        patch = _patch(diff(self._exact, stored(given)))
+        patch = patch_of(diff(self._exact, stored(given)))
         self._advance(given, apply_patch(self._exact, patch), patch)
 
     def set(self, pointer: str, value: Any) -> None:
@@ -123,7 +123,7 @@ class Book:
         for pointer, as_given, value in values:
             try:
                 path, op, value, as_given = _placed(new, pointer, value, as_given)
-                operations = _patch(diff(value_at(new, path), value, path))
+                operations = patch_of(diff(value_at(new, path), value, path))
                 new = apply_patch(new, operations)
                 given = apply_patch(given, [{"op": op, "path": path, "value": as_given}])
             except ValueError as error:
@@ -143,7 +143,7 @@ class Book:
             safe = self._journal.redacted(self._record(self._next(), None, snapshot=new))
             state = safe and safe.snapshot
             if state is not None and old is not None:
-                patch = _patch(diff(old, state))
+                patch = patch_of(diff(old, state))
                 state = apply_patch(old, patch)
         elif self._journal.redact:
             state = old
@@ -177,19 +177,6 @@ class Book:
         return self._journal.make(
             State, f"{self._journal.prefix}s{number}", at, version=number, **fields
         )
-
-
-def _patch(changes: Iterable[Change]) -> list[Operation]:
-    return [
-        {"op": "remove", "path": change.path}
-        if change.after is MISSING
-        else {
-            "op": "add" if change.before is MISSING else "replace",
-            "path": change.path,
-            "value": change.after,
-        }
-        for change in changes
-    ]
 
 
 def _placed(state: Json, pointer: str, value: Json, given: Any) -> tuple[str, str, Json, Any]:

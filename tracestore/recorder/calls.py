@@ -119,7 +119,7 @@ class Call:
 
     @property
     def _request(self) -> Request | None:
-        return self._sent.noted and self._sent.noted.stored
+        return self._sent.noted.stored if self._sent.noted else None
 
     def __repr__(self) -> str:
         return f"Call({self.id!r}, tool={self.tool!r})"

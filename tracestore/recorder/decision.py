@@ -43,7 +43,7 @@ class LiveDecision:
 
     def __exit__(self, kind: type[BaseException] | None, *exc_info: object) -> None:
         if not self._journal.inherited:
-            self.abandon(kind and f"raised {kind.__name__}")
+            self.abandon(f"raised {kind.__name__}" if kind else None)
 
     async def __aenter__(self) -> Self:
         return self

@@ -19,7 +19,7 @@ async def invoke(call: Call, work: "partial[Any]") -> Answer:
     if inspect.iscoroutinefunction(work.func):
         _spawn(loop, call, work)
     else:
-        _in_thread(call, work, partial(loop.call_soon_threadsafe, _spawn, loop, call))
+        _in_thread(call, work, lambda rest: loop.call_soon_threadsafe(_spawn, loop, call, rest))
     return _result(call, await call.wait())
 
 

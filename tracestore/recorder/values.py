@@ -125,7 +125,7 @@ def _simpler(value: Any) -> Any:
         value = datetime.combine(value.date(), value.timetz())  # pandas has its own subclass.
     for base, convert in ((str, str.__str__), (int, int), (float, float), (Decimal, Decimal)):
         if isinstance(value, base):
-            return convert(value)  # type: ignore[arg-type]
+            return convert(value)
     return msgspec.to_builtins(value)
 
 
