@@ -39,11 +39,11 @@ class Writer:
         self.log, self.seed, self.agent = log, seed, agent
         self.acknowledged = FORK.RawValue(ctypes.c_int64)
         """How many batches `append` has returned from. It outlives the process."""
-        self.has_lock = FORK.RawValue(ctypes.c_bool)
+        self.inserting = FORK.RawValue(ctypes.c_bool)
         self.checked = self.checked_upto = 0
 
     def start(self):
-        self.has_lock.value = False
+        self.inserting.value = False
         self.process = FORK.Process(target=self._write, daemon=True)
         self.process.start()
 
@@ -51,14 +51,14 @@ class Writer:
         insert = self.log.database.insert
 
         def watched(connection, rows):
-            self.has_lock.value = True
+            self.inserting.value = True
             insert(connection, rows)
 
         self.log.database.insert = watched
         # As a real writer would, it starts with the batch whose outcome it never learnt.
         for number in count(self.acknowledged.value):
             self.log.append(batch(self.seed, self.agent, number))
-            self.acknowledged.value, self.has_lock.value = number + 1, False
+            self.acknowledged.value, self.inserting.value = number + 1, False
 
     def kill(self):
         """Check the agent's new records, and return whether the open batch got in."""
@@ -98,7 +98,7 @@ def _victim(rng, writers):
     time.sleep(pause * 0.1)
     if not aimed:
         return blind
-    return wait_for(lambda: next((w for w in writers if w.has_lock.value), None), "an append")
+    return wait_for(lambda: next((w for w in writers if w.inserting.value), None), "an append")
 
 
 def run(target, seed, kills, writers):
@@ -113,7 +113,7 @@ def run(target, seed, kills, writers):
         for _ in range(kills):
             victim = _victim(rng, fleet)
             tally["committed but not acknowledged"] += victim.kill()
-            tally["inside a transaction"] += victim.has_lock.value
+            tally["between insert and acknowledgement"] += victim.inserting.value
             victim.start()
         marks = [(writer, writer.acknowledged.value) for writer in fleet]
         wait_for(lambda: all(w.acknowledged.value > mark for w, mark in marks), "every writer")

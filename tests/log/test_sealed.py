@@ -146,6 +146,12 @@ def test_a_broken_chain_does_not_replace_a_good_backup(target, tmp_path):
     assert contents(folder) == before
 
 
+def test_a_private_backup_stays_private(tmp_path):
+    (tmp_path / "backup").touch(0o600)
+    export_sealed(filled(":memory:"), tmp_path / "backup")
+    assert (tmp_path / "backup").stat().st_mode & 0o777 == 0o600
+
+
 def test_an_export_never_overwrites_its_store(tmp_path):
     with filled(tmp_path / "store.db") as log, pytest.raises(TracestoreError, match="store itself"):
         export_native(log, tmp_path / "store.db")

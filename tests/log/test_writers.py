@@ -9,7 +9,7 @@ import pytest
 
 from tests.log.faults import wait_for
 from tests.log.tools import filled, python, row, state
-from tracestore.log import database, locks
+from tracestore.log import locks
 from tracestore.log.errors import Conflict, StoreUnavailable
 from tracestore.log.log import Log
 from tracestore.log.verify import verify
@@ -89,17 +89,15 @@ def test_a_writer_that_waits_goes_before_one_that_comes_back(tmp_path):
     assert order == ["waiter", "holder"]
 
 
-def test_a_stuck_writer_stalls_no_reader_and_times_other_writers_out(target, monkeypatch):
+def test_a_stuck_writer_stalls_no_reader_and_times_other_writers_out(target):
     with filled(target) as stuck:
-        with stuck.database.writing(), monkeypatch.context() as patch:
-            patch.setattr(database, "LOCK_TIMEOUT_S", 0.2)
-            other = Log(target)
+        with stuck.database.writing():
+            other = Log(target, lock_timeout=0.2)
             assert len(list(other.scan())) == 7
             with pytest.raises(StoreUnavailable, match=r"waited 0\.2 s"):
                 other.append([row("x")])
         other.close()
-        with other:
-            assert other.append([row("x")]).appended == 1
+        assert stuck.append([row("x")]).appended == 1, "the writer that gave up holds nothing"
 
 
 FORKED = """
@@ -131,6 +129,16 @@ def test_a_forked_child_keeps_its_records_when_the_parent_closes(target):
         assert script.wait() == 0
     with Log(target) as log:
         assert [entry.id for entry in log.scan()] == ["parent", "child", "parent again", "orphan"]
+
+
+def test_a_batch_takes_few_statements(tmp_path):
+    """Each statement gives up the GIL, and may wait long for it behind a busy agent."""
+    with filled(tmp_path / "store.db") as log:
+        statements = set()
+        with log.database.writing() as connection:
+            connection.set_trace_callback(statements.add)
+        log.append([row(f"r{n}") for n in range(300)])
+        assert 0 < sum(text.startswith("INSERT") for text in statements) <= 4
 
 
 def test_a_claim_is_exclusive_within_a_process(target):

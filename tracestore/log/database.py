@@ -10,6 +10,7 @@ from functools import cache
 from typing import Any, ClassVar, TypeAlias
 
 from tracestore.log.chain import Sealed
+from tracestore.log.errors import StoreUnavailable
 from tracestore.log.locks import Claim
 from tracestore.log.queries import Query, Syntax
 from tracestore.replay.errors import TracestoreError
@@ -53,6 +54,7 @@ class Database(ABC):
     identity: str
 
     def __init__(self) -> None:
+        self.lock_timeout = LOCK_TIMEOUT_S
         self._reader, self._writer = Line(), Line()
         # SQLite tidies its WAL away only if the connection that may write is the last to close.
         weakref.finalize(self, _close, self._reader, self._writer)
@@ -131,9 +133,9 @@ class Database(ABC):
         """Close both connections. A later call opens them again."""
         _close(self._reader, self._writer)
 
-    def lock_timeout(self) -> str:
-        return (
-            f"waited {LOCK_TIMEOUT_S:g} s for the turn to write to {self.name}. Another writer "
+    def timed_out(self) -> StoreUnavailable:
+        return StoreUnavailable(
+            f"waited {self.lock_timeout:g} s for the turn to write to {self.name}. Another writer "
             "holds it, and may be suspended. Nothing was written: try again."
         )
 

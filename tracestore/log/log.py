@@ -30,11 +30,16 @@ class Appended:
 class Log(Reader):
     """One store's log. Threads may share it, and it survives `fork`, pickling and `close`.
 
-    With `create=False`, a missing store is an error and opening changes nothing.
+    With `create=False`, a missing store is an error and opening changes nothing. `lock_timeout`
+    is how many seconds an append waits for its turn, if not the usual minute.
     """
 
-    def __init__(self, target: str | PathLike[str], *, create: bool = True) -> None:
+    def __init__(
+        self, target: str | PathLike[str], *, create: bool = True, lock_timeout: float | None = None
+    ) -> None:
         super().__init__(database_at(target))
+        if lock_timeout is not None:
+            self.database.lock_timeout = lock_timeout
         self.name = self.database.name
         """For messages: it holds no password."""
         self.target = self.database.target

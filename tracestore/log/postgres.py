@@ -13,7 +13,6 @@ from sqlalchemy import BigInteger, Text, bindparam, cast, func, literal_column, 
 from sqlalchemy.dialects.postgresql import JSON
 from sqlalchemy.dialects.postgresql.psycopg import PGDialect_psycopg
 
-from tracestore.log import database
 from tracestore.log.chain import Sealed
 from tracestore.log.database import Connection, Database, Line, compiled
 from tracestore.log.errors import KeyTaken, StoreDamaged, StoreUnavailable
@@ -132,7 +131,7 @@ class Postgres(Database):
                     f"{self.name} is in {encoding}, which cannot hold every record. Use a database "
                     "made with ENCODING 'UTF8'."
                 )
-            timeout = round(database.LOCK_TIMEOUT_S * 1000)
+            timeout = round(self.lock_timeout * 1000)
             connection.execute(_SETTINGS.format(lock_timeout_ms=timeout))
         except BaseException:
             connection.close()
@@ -145,7 +144,7 @@ class Postgres(Database):
         if state == "23505":
             return KeyTaken(f"{self.name} refused a record: {said}.")
         if state == "55P03":
-            return StoreUnavailable(self.lock_timeout())
+            return self.timed_out()
         if state == "42501":
             return TracestoreError(
                 f"{self.name}: {said}. To read, a role needs SELECT on records and "
@@ -181,18 +180,22 @@ class Postgres(Database):
     @contextmanager
     def writing(self) -> Iterator[Connection]:
         line = self._writer
-        with line.lock, self.translating():
-            try:
+        if not line.lock.acquire(timeout=self.lock_timeout):
+            raise self.timed_out()
+        try:
+            with self.translating():
                 self.on_line(line, lambda connection: connection.execute(_BEGIN, prepare=False))
                 yield line.connection
                 line.connection.commit()
-            except BaseException:
-                try:
-                    if line.connection is not None:
-                        line.connection.rollback()
-                except psycopg.Error:
-                    line.close()
-                raise
+        except BaseException:
+            try:
+                if line.connection is not None:
+                    line.connection.rollback()
+            except psycopg.Error:
+                line.close()
+            raise
+        finally:
+            line.lock.release()
 
     def insert(self, connection: Connection, rows: Iterable[Sealed]) -> None:
         with connection.cursor().copy(_COPY) as copy:

@@ -148,8 +148,9 @@ def _header(line: bytes, name: str) -> _Header:
             return msgspec.json.decode(line, type=_Header)
     except (ValueError, RecursionError):
         raise TracestoreError(
-            f"{name} does not start as a sealed export does, in UTF-8 and uncompressed. Make one "
-            "with `tracestore export --sealed`; plain records go in with `tracestore ingest`."
+            f"{name} does not start with the first line of a sealed export. Give the file as "
+            "`tracestore export --sealed` wrote it: uncompressed, in UTF-8 and not reformatted. "
+            "Plain records go in with `tracestore ingest`."
         ) from None
     raise TracestoreError(
         f"{name} is a sealed export of format {version}, and this release reads {FORMAT}. "
@@ -169,7 +170,7 @@ def _checked_rows(file: BinaryIO, name: str) -> Iterator[Sealed]:
                 raise ValueError(f"it comes after the head, which is at {header.seq}")
             row = _checked_row(line, seq, previous)
         except (ValueError, RecursionError, struct.error) as error:
-            fault = f"is damaged ({error})" if line.rstrip().endswith(b'"}') else "is cut off"
+            fault = f"is damaged ({error})" if line.endswith((b"\n", b"}")) else "is cut off"
             raise _refusal(f"{name}:{number}: record {seq} {fault}") from None
         previous = row[9]
         yield row

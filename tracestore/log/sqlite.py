@@ -12,7 +12,6 @@ from typing import Any
 from sqlalchemy import LargeBinary, bindparam, cast, func, literal_column, select
 from sqlalchemy.dialects import sqlite
 
-from tracestore.log import database
 from tracestore.log.chain import Sealed
 from tracestore.log.database import Connection, Database
 from tracestore.log.errors import KeyTaken, StoreDamaged, StoreUnavailable
@@ -96,7 +95,7 @@ class Sqlite(Database):
     def connect(self, *, write: bool) -> Connection:
         options = "mode=rwc" if write else self._reading_options()
         uri = f"{Path(self.target).as_uri()}?{options}"
-        connection = _connect(uri, _Writing if write else sqlite3.Connection)
+        connection = _connect(uri, _Writing if write else sqlite3.Connection, self.lock_timeout)
         try:
             if write:
                 connection.store = self.target
@@ -150,7 +149,7 @@ class Sqlite(Database):
 
     def translate(self, error: Exception) -> TracestoreError:
         if isinstance(error, TimeoutError):
-            return StoreUnavailable(self.lock_timeout())
+            return self.timed_out()
         if isinstance(error, OSError):
             return StoreUnavailable(f"cannot use {error.filename or self.name}: {error.strerror}.")
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF
@@ -180,7 +179,7 @@ class Sqlite(Database):
                 raise self.missing()
             advice = _ADVICE[sqlite3.SQLITE_READONLY]
             raise StoreUnavailable(f"cannot write to {self.name}. {advice}")
-        return AppendLock(self.target, database.LOCK_TIMEOUT_S)
+        return AppendLock(self.target, self.lock_timeout)
 
     @contextmanager
     def writing(self) -> Iterator[Connection]:
@@ -248,11 +247,11 @@ def _insert_statement(rows: int) -> str:
     )
 
 
-def _connect(uri: str, factory: type[sqlite3.Connection] = sqlite3.Connection) -> Connection:
+def _connect(uri: str, factory: type[sqlite3.Connection], timeout: float) -> Connection:
     return sqlite3.connect(
         uri,
         uri=True,
-        timeout=database.LOCK_TIMEOUT_S,
+        timeout=timeout,
         isolation_level=None,
         check_same_thread=False,
         factory=factory,
@@ -295,7 +294,7 @@ class Memory(Sqlite):
     def __init__(self) -> None:
         super().__init__(MEMORY)
         self.target, self.identity = MEMORY, f"memory:{uuid.uuid4()}"
-        self._connection = _connect(MEMORY, _Lasting)
+        self._connection = _connect(MEMORY, _Lasting, self.lock_timeout)
         self._reader.lock = self._writer.lock
         self._names: dict[str, Claim] = {}
 
