@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from tracestore.agents import AgentSummary
+    from tracestore.analytics.stats import Stats
     from tracestore.audits import AuditReport, Incident
-    from tracestore.fixtures.run import run_fixture
+    from tracestore.fixtures.extract import ExtractedFixture
+    from tracestore.fixtures.run import FixtureResult, run_fixture
     from tracestore.importers.ingest import Ingested
     from tracestore.log.log import Appended
     from tracestore.log.rows import Head
@@ -64,7 +66,9 @@ __all__ = [
     "Decision",
     "Dossier",
     "Event",
+    "ExtractedFixture",
     "Finding",
+    "FixtureResult",
     "Head",
     "Incident",
     "Ingested",
@@ -80,6 +84,7 @@ __all__ = [
     "Run",
     "Snapshot",
     "State",
+    "Stats",
     "Store",
     "TracestoreError",
     "Unchecked",
@@ -93,8 +98,10 @@ __all__ = [
 
 _MODULES = {
     "agents": "AgentSummary",
+    "analytics.stats": "Stats",
     "audits": "AuditReport Incident",
-    "fixtures.run": "run_fixture",
+    "fixtures.extract": "ExtractedFixture",
+    "fixtures.run": "FixtureResult run_fixture",
     "importers.ingest": "Ingested",
     "log.log": "Appended",
     "log.rows": "Head",

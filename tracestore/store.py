@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from tracestore.agents import AgentSummary
     from tracestore.analytics.stats import Stats
     from tracestore.audits import AuditReport
+    from tracestore.fixtures.extract import ExtractedFixture
     from tracestore.fleet import Progress
     from tracestore.importers.ingest import Ingested
     from tracestore.log.verify import Verification
@@ -208,7 +209,7 @@ class Store:
         redact: Iterable[str] = (),
         executor: Executor | None = None,
         progress: Progress | None = None,
-    ) -> list[Any]:
+    ) -> list[ExtractedFixture]:
         """Write one fixture for each shape of incident into the folder `out`."""
         from tracestore.fixtures.extract import extract_fixtures
 
