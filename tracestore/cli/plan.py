@@ -118,7 +118,7 @@ def run(scenario: str, policies: list[str], as_json: bool, **settings: Any) -> N
 @click.option("--steps", default=11, metavar="N", show_default=True, help="How many values.")
 @json_option
 def sweep(scenario: str, policies: list[str], as_json: bool, **settings: Any) -> None:
-    """Vary one condition, and see whether plans change when they should."""
+    """Vary one condition, and see whether plans follow it."""
     from tracestore.cli import plan_text
     from tracestore.planning.lab import Lab
 

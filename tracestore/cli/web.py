@@ -13,7 +13,7 @@ _SERVE_NEEDS = ("starlette", "uvicorn", "opentelemetry", "google")
 @click.option("--around", metavar="ID", help="Only the incident of this record or decision.")
 @options.json_option
 def report(agent: str, out: str, around: str | None, as_json: bool) -> None:
-    """Write one self-contained page on an agent's incidents, worst first."""
+    """Write one self-contained page on an agent's incidents."""
     path = options.open_store().report(agent, out, around=around)
     if as_json:
         output.print_json({"path": str(path)})
@@ -39,7 +39,7 @@ def report(agent: str, out: str, around: str | None, as_json: bool) -> None:
 )
 @options.json_option
 def serve(host: str, port: int, token: str | None, as_json: bool) -> None:
-    """Show a live store in the browser, and take OpenTelemetry spans at /v1/traces."""
+    """Show a live store in the browser, and take OpenTelemetry spans."""
     from tracestore.replay.errors import TracestoreError
 
     def ready(url: str) -> None:
