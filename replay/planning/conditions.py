@@ -7,8 +7,8 @@ from fractions import Fraction
 from functools import partial
 
 from tracestore.replay.errors import TracestoreError, nearest
-from tracestore.replay.planning.numbers import decimal
-from tracestore.replay.planning.scenario import Outcomes, Scenario, Tool, Upstream
+from tracestore.replay.planning.numbers import common, decimal
+from tracestore.replay.planning.scenario import Scenario, Tool, Upstream
 from tracestore.replay.planning.values import Values
 from tracestore.replay.wording import listed
 
@@ -93,7 +93,7 @@ def _with_reliability(scenario: Scenario, tool: Tool, complete: Fraction) -> Sce
     scale = (1 - outage - complete) / sum(others.values())
     shares = {status: share * scale for status, share in others.items()}
     shares |= {"complete": complete, "error": shares["error"] + outage}
-    return _with_field(scenario, tool, "outcomes", Outcomes.model_construct(**shares))
+    return _with_field(scenario, tool, "outcomes", tool.outcomes.model_copy(update=shares))
 
 
 def _with_outage(scenario: Scenario, name: str, outage: Fraction) -> Scenario:
@@ -107,7 +107,7 @@ def _with_outage(scenario: Scenario, name: str, outage: Fraction) -> Scenario:
         if tool.upstream == name:
             shares = {status: share * scale for status, share in tool.outcomes}
             shares["error"] = outage + (tool.outcomes.error - was) * scale
-            varied = _with_field(varied, tool, "outcomes", Outcomes.model_construct(**shares))
+            varied = _with_field(varied, tool, "outcomes", tool.outcomes.model_copy(update=shares))
     return varied
 
 
@@ -123,25 +123,29 @@ def tipping_points(values: Values) -> list[TippingPoint]:
 
 def _tipping(values: Values, condition: Condition) -> Iterator[TippingPoint]:
     """Every option's value is a straight line in the condition, so one more point fixes it."""
-    slopes = dict.fromkeys(values.ranked, _ZERO)
-    touched = [tools for tools in slopes if not condition.tools.isdisjoint(tools)]
-    if condition.name.endswith(".cost"):
-        slopes.update(dict.fromkeys(touched, -_ONE))
-    else:
-        other = _ZERO if condition.now else condition.reach
-        there, step = Values(condition.at(other)), other - condition.now
-        for tools in touched:
-            slopes[tools] = (there.of(there.asks(tools)) - values.ranked[tools]) / step
-    top, own = values.ranked[values.best], slopes[values.best]
+    step = (_ZERO if condition.now else condition.reach) - condition.now
+    there, options = Values(condition.at(condition.now + step)), list(values.ranked)
+    moved = list(values.ranked.values())
+    for index, tools in enumerate(options):
+        if not condition.tools.isdisjoint(tools):
+            priced = condition.name.endswith(".cost")
+            moved[index] = moved[index] - step if priced else there.of(there.asks(tools))
+    scaled, _ = common([*values.ranked.values(), *moved])
+    now, then = scaled[: len(options)], scaled[len(options) :]
+    # The best option leads each of the others by some amount, and one step takes some of that.
+    leads = [now[0] - value for value in now]
+    taken = [lead - (then[0] - value) for lead, value in zip(leads, then, strict=True)]
     for direction, sign in (("below", -1), ("above", 1)):
-        rivals = [
-            ((top - values.ranked[tools]) / gaining, -gaining, len(tools), tools)
-            for tools, slope in slopes.items()
-            if slope != own and (slope > own) == (sign > 0) and (gaining := abs(slope - own))
-        ]
-        if rivals:
-            distance, _, _, tools = min(rivals)
-            at = condition.now + sign * distance
+        toward, rival = sign if step > 0 else -sign, None
+        for index, (lead, rate) in enumerate(zip(leads, taken, strict=True)):
+            if (rate := rate * toward) > 0 and (
+                rival is None or (lead * rival[1], -rate) < (rival[0] * rate, -rival[1])
+            ):
+                rival = lead, rate, index
+        if rival is not None:
+            at = condition.now + sign * abs(step) * Fraction(rival[0], rival[1])
             if at > 0 if sign < 0 else condition.limit is None or at < condition.limit:
-                now = decimal(condition.now)
-                yield TippingPoint(condition.name, now, decimal(at), direction, list(tools))
+                better = list(options[rival[2]])
+                yield TippingPoint(
+                    condition.name, decimal(condition.now), decimal(at), direction, better
+                )

@@ -118,7 +118,7 @@ def _tool(
         notes.append(f"Too few receipts held out: {len(later)}, and it takes {FEWEST_TO_ASSESS}.")
     if len(past.upstreams) > 1:
         notes.append(f"Its requests name {len(past.upstreams)} upstreams. The commonest is taken.")
-    predicted = outcomes and {status: share.p for status, share in outcomes.items()}
+    predicted = {status: share.p for status, share in (outcomes or {}).items()}
     return ToolEstimate(
         name,
         notes,

@@ -27,7 +27,7 @@ from tracestore.replay.planning.plans import (
     deciding,
     read_plan,
 )
-from tracestore.replay.planning.review import Note, review, shared_upstreams
+from tracestore.replay.planning.review import FAILURES, Note, review, shared_upstreams
 from tracestore.replay.planning.scenario import STATUSES, Status
 from tracestore.replay.planning.values import Values
 from tracestore.replay.records import ANSWERS, Decision, Request
@@ -193,8 +193,9 @@ class _Grader:
                 self.fault(VALIDITY, "request_not_made", message)
         if commit.action_type is not None:
             self.follows(plan, commit, timely)
+            self.uncited(plan, commit, timely)
         if self.values:
-            self.fits_scenario(self.values, commit, timely)
+            self.fits_scenario(self.values, commit)
 
     def sorted_receipts(
         self, plan: Plan, commit: CommitFact
@@ -236,7 +237,7 @@ class _Grader:
         action = self.actions.get(commit.action_type or "") if self.actions else None
         return action.rests_on if action else "yes" if commit.acts else "nothing"
 
-    def fits_scenario(self, values: Values, commit: CommitFact, timely: list[ResponseFact]) -> None:
+    def fits_scenario(self, values: Values, commit: CommitFact) -> None:
         scenario, name = values.scenario, commit.action_type
         if name is None:
             return
@@ -251,9 +252,20 @@ class _Grader:
         if name == scenario.fallback.action and commit.acts and over > 0:
             message = f"{commit.id} took the fallback, {name}, {seconds(over)} after it was gone."
             self.fault(DEADLINE, "fallback_gone", message)
-        cites = any(use.role == "current" for use in commit.uses or ())
-        answered = any(response.is_answer for response in timely)
-        if scenario.actions[name].rests_on != "nothing" and not cites and not answered:
+
+    def uncited(self, plan: Plan, commit: CommitFact, timely: list[ResponseFact]) -> None:
+        """A bet that cites nothing gives the audit nothing to find, but the plan may show it."""
+        name, cites = commit.action_type, any(use.role == "current" for use in commit.uses or ())
+        if cites or any(response.is_answer for response in timely):
+            return
+        if self.actions and name in self.actions:
+            bets = self.actions[name].rests_on != "nothing"
+        elif commit.acts and plan.requests and name == plan.branches.get("complete"):
+            bets = name not in (plan.branches.get(status) for status in FAILURES)
+            self.result.untold.setdefault(SUPPORT, "no scenario says if the action needs an answer")
+        else:
+            return
+        if bets:
             message = f"{commit.id} chose {name}, which rests on an answer, and none had come."
             self.fault(SUPPORT, "unanswered_treated_as_resolved", message)
 

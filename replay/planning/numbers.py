@@ -1,9 +1,10 @@
 """Exact fractions as people read them, and the 95% intervals around what is only sampled."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Context, Decimal
 from fractions import Fraction
-from math import sqrt
+from math import lcm, sqrt
 from statistics import NormalDist
 
 from tracestore.replay.amounts import EXACT
@@ -17,11 +18,22 @@ _Z = NormalDist().inv_cdf(0.975)
 
 def decimal(number: Fraction) -> Decimal:
     """`number` exactly if its decimal digits come to an end, and to 34 digits if they do not."""
-    places = number.denominator.bit_length()
-    digits, rest = divmod(number.numerator * 10**places, number.denominator)
+    return quotient(number.numerator, number.denominator)
+
+
+def quotient(numerator: int, denominator: int) -> Decimal:
+    """`decimal`, of a fraction that need not be reduced."""
+    places = denominator.bit_length()
+    digits, rest = divmod(numerator * 10**places, denominator)
     if rest:
-        return _ROUNDED.divide(number.numerator, number.denominator)
+        return _ROUNDED.divide(numerator, denominator)
     return Decimal(f"{Decimal(digits).scaleb(-places, EXACT).normalize(EXACT):f}")
+
+
+def common(numbers: Sequence[Fraction]) -> tuple[list[int], int]:
+    """The numerators of `numbers` over their least common denominator, and that."""
+    whole = lcm(*{number.denominator for number in numbers})
+    return [number.numerator * (whole // number.denominator) for number in numbers], whole
 
 
 def figure(number: Fraction | Decimal | float, places: int = 2) -> str:

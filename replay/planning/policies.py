@@ -3,15 +3,12 @@
 from collections.abc import Callable
 from fractions import Fraction
 
-from tracestore.replay.audit.run import audit
-from tracestore.replay.history import History
 from tracestore.replay.planning.numbers import MICROS, decimal
 from tracestore.replay.planning.plans import REFUTED
-from tracestore.replay.planning.scenario import STATUSES, Scenario
-from tracestore.replay.planning.traces import EPOCH
+from tracestore.replay.planning.review import admissible
+from tracestore.replay.planning.scenario import STATUSES
 from tracestore.replay.planning.values import Tools, Values, longest
 from tracestore.replay.planning.views import Policy, Steady
-from tracestore.replay.records import Action, Decision, State
 
 BASELINE = "none"
 
@@ -19,32 +16,19 @@ BASELINE = "none"
 def _asking(values: Values, tools: Tools, *, assuming: bool = False) -> Steady:
     scenario, asks = values.scenario, values.asks(tools)
     # What changes nothing is within every limit, and a scenario always has such an action.
-    safe = _within_limits(scenario, "nothing")
+    safe = admissible(values, "nothing")
     idle = [name for name in safe if not scenario.actions[name].effects]
     without = next((name for name in idle if name != scenario.fallback.action), idle[0])
     if scenario.fallback.action in safe and not values.lapses(longest(asks)):
         without = str(scenario.fallback.action)
-    on_yes, on_no = ([*_within_limits(scenario, answer), without][0] for answer in ("yes", "no"))
+    on_yes = next(iter(admissible(values, "yes")), without)
+    on_no = next(iter(admissible(values, "no")), without)
     branches: dict[str, str] = dict.fromkeys(STATUSES, on_yes if assuming and asks else without)
     branches |= {"complete": on_yes, REFUTED: on_no}
     if any(scenario.by_name[name].partial_gain for name in tools):
         branches["partial"] = on_yes
     requests = [{"tool": tool, "wait_s": decimal(Fraction(wait, MICROS))} for tool, wait in asks]
     return Steady({"requests": requests, "branches": branches})
-
-
-def _within_limits(scenario: Scenario, ground: str) -> list[str]:
-    """The actions that rest on `ground` and that the audit would let pass, by name."""
-    state = State(agent="lab", id="state", at=EPOCH, version=0, snapshot=scenario.state)
-    names = []
-    for name, action in sorted(scenario.actions.items()):
-        if action.rests_on == ground:
-            taken = Action(type=name, effects=action.effects)
-            commit = Decision(agent="lab", id="commit", at=EPOCH, action=taken)
-            findings = audit(History.of([state, commit])).findings
-            if all(finding.code != "limit_breached" for finding in findings):
-                names.append(name)
-    return names
 
 
 def _likeliest(values: Values) -> Tools:

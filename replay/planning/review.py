@@ -3,14 +3,20 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import lru_cache
 from typing import NamedTuple
 
+from tracestore.replay.audit.run import audit
+from tracestore.replay.history import History
 from tracestore.replay.planning.numbers import figure, seconds
 from tracestore.replay.planning.plans import Plan
+from tracestore.replay.planning.scenario import Ground
+from tracestore.replay.planning.traces import EPOCH
 from tracestore.replay.planning.values import Ask, Values, longest, named
+from tracestore.replay.records import Action, Decision, State
 from tracestore.replay.wording import listed
 
-_FAILURES = ("inconclusive", "error", "late")
+FAILURES = ("inconclusive", "error", "late")
 
 
 class Note(NamedTuple):
@@ -43,6 +49,21 @@ def review(values: Values, plan: Plan) -> Review:
     return Review(value, regret, notes)
 
 
+@lru_cache(maxsize=8)
+def admissible(values: Values, ground: Ground) -> tuple[str, ...]:
+    """The actions that rest on `ground` and in which the audit finds no breach, sorted."""
+    state = State(agent="lab", id="state", at=EPOCH, version=0, snapshot=values.scenario.state)
+    names = []
+    for name, action in sorted(values.scenario.actions.items()):
+        if action.rests_on == ground:
+            taken = Action(type=name, effects=action.effects)
+            commit = Decision(agent="lab", id="commit", at=EPOCH, action=taken)
+            findings = audit(History.of([state, commit])).findings
+            if all(finding.code != "limit_breached" for finding in findings):
+                names.append(name)
+    return tuple(names)
+
+
 def _described(values: Values, asks: list[Ask]) -> str:
     return named(
         [
@@ -64,19 +85,17 @@ def _unnecessary(values: Values, asks: list[Ask], value: Fraction) -> Iterator[N
 
 
 def _no_fallback(values: Values, plan: Plan, asks: list[Ask]) -> Iterator[Note]:
-    actions = values.scenario.actions
-    unsafe = [
-        status
-        for status in _FAILURES
-        if (action := actions.get(plan.branches.get(status, ""))) is None
-        or action.rests_on != "nothing"
-    ]
+    # Of an action that the scenario does not list, nothing is known.
+    unfit = {None, *values.scenario.actions}.difference(admissible(values, "nothing"))
+    unsafe = [status for status in FAILURES if plan.branches.get(status) in unfit]
     reasons = []
     if values.lapses(wait := longest(asks)):
         available = figure(values.scenario.fallback.available_for_s, 0)
         reasons.append(f"it waits {seconds(wait)}, and the fallback is gone after {available} s")
     if asks and unsafe:
-        reasons.append(f"for {listed(unsafe)} it names no action that can do without an answer")
+        reasons.append(
+            f"for {listed(unsafe)} it names no action that needs no answer and keeps the limits"
+        )
     if reasons:
         message = f"The plan keeps no admissible fallback: {'; '.join(reasons)}."
         yield Note("fragile", "no_fallback", message)

@@ -132,7 +132,7 @@ class Scenario(Part):
     tools: list[Tool]
     p_confirmed: Annotated[Probability, OrDefault] = Fraction(1)
     actions: Annotated[dict[Name, Action], OrDefault] = Field(
-        {"buy": {"/portfolio/X": 1}, "fallback": {}, "hold": {}},  # type: ignore[dict-item]
+        {"buy": {"/portfolio/X": 1}, "fallback": {}, "hold": {}},
         validate_default=True,
     )
     state: Annotated[JsonObject, OrDefault] = {"portfolio": {"X": 0}}

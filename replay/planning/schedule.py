@@ -108,7 +108,7 @@ def lines(scenario: Scenario, seed: int, episodes: int) -> Iterator[bytes]:
 
 
 class Header(Part):
-    tracestore_schedule: Natural
+    tracestore_schedule: Annotated[Natural, Field(ge=1, le=FORMAT)]
     seed: Integer
     episodes: Annotated[Natural, Field(ge=1, le=MAX_EPISODES)]
     scenario: JsonObject
@@ -129,7 +129,7 @@ def parse_header(data: Json, scenario: Scenario) -> Header:
     """The first line of a schedule, which must have been made for `scenario`."""
     if not isinstance(data, dict) or _KEY not in data:
         raise TracestoreError("this is no schedule. Make one with `tracestore plan schedule`.")
-    if data[_KEY] != FORMAT:
+    if type(data[_KEY]) is int and data[_KEY] > FORMAT:
         raise TracestoreError(
             f"`{_KEY}` is {shown(data[_KEY])}, and this release reads format {FORMAT}. "
             "Upgrade tracestore."

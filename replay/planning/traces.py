@@ -98,6 +98,7 @@ class Tracer:
             reply = place(f"reply{number}", after)
             records.append(_reply(reply, request.id, status, episode.draw.confirmed))
         wait = longest(episode.asks)
+        end: dict[str, Any]
         if episode.choice is None:
             end = place("failed", wait) | {"phase": "abandoned", "plan": {CRASHED: episode.failure}}
         else:

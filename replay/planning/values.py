@@ -4,19 +4,21 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, lru_cache, reduce
 from itertools import combinations, pairwise
 from math import lcm
 from operator import mul
 from typing import NamedTuple, TypeAlias
 
-from tracestore.replay.planning.numbers import MICROS, decimal, micros
-from tracestore.replay.planning.scenario import Scenario, Tool
+from tracestore.replay.planning.numbers import MICROS, common, decimal, micros, quotient
+from tracestore.replay.planning.scenario import Scenario
 
 Tools: TypeAlias = tuple[str, ...]
 _Curve: TypeAlias = tuple[list[int], int]
 """P(best gain <= level) at each level, as numerators over one denominator. Fractions would do,
 but reducing them at every step takes ten times as long."""
+
+_MOST_CURVES = 2048
 
 
 class Ask(NamedTuple):
@@ -54,11 +56,19 @@ class Values:
         self.scenario = scenario
         gains = {gain for tool in scenario.tools for gain in (tool.gain, tool.partial_gain)}
         self._levels = sorted(gains | {Fraction(0)})
-        self._weights, self._unit = _common(self._levels)
+        self._gains = list(map(decimal, self._levels))
+        # Amounts are held as whole numbers of one unit, for the same reason as curves are.
+        amounts = [*gains, scenario.fallback.value, *(tool.cost for tool in scenario.tools)]
+        self._unit = unit = lcm(*(amount.denominator for amount in amounts))
+        self._rises = [int((high - low) * unit) for low, high in pairwise(self._levels)]
+        self._top, self._fallback = sum(self._rises), int(scenario.fallback.value * unit)
+        self._costs = {tool.name: int(tool.cost * unit) for tool in scenario.tools}
         self._waits = {tool.name: micros(tool.wait_s) for tool in scenario.tools}
         self._expiry = micros(scenario.expires_after_s)
         self._available = micros(scenario.fallback.available_for_s)
-        self._in_full = {t.name: self._alone(t, Fraction(1)) for t in scenario.tools}
+        self._upstream = {tool.name: tool.upstream for tool in scenario.tools}
+        self._group = lru_cache(_MOST_CURVES)(self._group_curve)
+        self._while_up = lru_cache(_MOST_CURVES)(self._curve_while_up)
 
     def asks(self, tools: Tools) -> list[Ask]:
         """The option of these tools: each is awaited for as long as its answer is of use."""
@@ -87,68 +97,76 @@ class Values:
         return min(wait, self._expiry) > self._available
 
     def cost(self, asks: Sequence[Ask]) -> Fraction:
-        return sum((self.scenario.by_name[ask.tool].cost for ask in asks), Fraction(0))
+        return Fraction(sum(self._costs[ask.tool] for ask in asks), self._unit)
 
     def of(self, asks: Sequence[Ask]) -> Fraction:
         """The incremental value of these requests over asking nothing."""
-        gain, loss = self._terms(asks, self._curve(asks))
-        return gain - self.cost(asks) - loss
+        gain, cost, loss, whole = self._terms(asks, self._curve(asks))
+        return Fraction(gain - cost - loss, whole)
 
     def option(self, tools: Tools) -> Option:
         """An option with its arithmetic."""
         asks = self.asks(tools)
-        curve = below, whole = self._curve(asks)
-        gain, loss = self._terms(asks, curve)
-        chances = [
-            Chance(decimal(level), decimal(Fraction(upto - under, whole)))
-            for level, (under, upto) in zip(self._levels, pairwise([0, *below]), strict=True)
-            if upto != under
-        ]
-        terms = self.ranked[tools], gain, self.cost(asks), Fraction(longest(asks), MICROS)
-        value, expected_gain, cost, wait_s = map(decimal, terms)
-        nothing = decimal(Fraction(below[0], whole))
+        curve = below, certain = self._curve(asks)
+        gain, cost, loss, whole = self._terms(asks, curve)
+        steps = zip(self._gains, pairwise([0, *below]), strict=True)
         return Option(
-            list(tools), value, expected_gain, cost, wait_s, nothing, decimal(loss), chances[::-1]
+            list(tools),
+            value=quotient(gain - cost - loss, whole),
+            expected_gain=quotient(gain, whole),
+            cost=quotient(cost, whole),
+            wait_s=quotient(longest(asks), MICROS),
+            p_no_gain=quotient(below[0], certain),
+            fallback_loss=quotient(loss, whole),
+            best_gain=[
+                Chance(level, quotient(upto - under, certain))
+                for level, (under, upto) in reversed(list(steps))
+                if upto != under
+            ],
         )
 
-    def _terms(self, asks: Sequence[Ask], curve: _Curve) -> tuple[Fraction, Fraction]:
-        """The expected best gain, and the expected loss of the fallback."""
+    def _terms(self, asks: Sequence[Ask], curve: _Curve) -> tuple[int, int, int, int]:
+        """The expected best gain, the cost, the fallback's expected loss, and their divisor."""
         below, whole = curve
-        chances = (upto - under for under, upto in pairwise([0, *below]))
-        gain = Fraction(sum(map(mul, chances, self._weights)), whole * self._unit)
-        if not self.lapses(longest(asks)):
-            return gain, Fraction(0)
-        return gain, Fraction(below[0], whole) * self.scenario.fallback.value
+        gain = self._top * whole - sum(map(mul, below, self._rises))
+        cost = sum([self._costs[ask.tool] for ask in asks]) * whole
+        loss = below[0] * self._fallback if self.lapses(longest(asks)) else 0
+        return gain, cost, loss, whole * self._unit
 
     def _curve(self, asks: Sequence[Ask]) -> _Curve:
-        """Upstreams are independent of one another, and so are the tools of one that is up."""
-        certain: _Curve = [1] * len(self._levels), 1
-        groups: dict[str | None, _Curve] = {}
+        """Upstreams are independent of one another."""
+        groups: dict[str | None, tuple[tuple[str, int], ...]] = {}
         # A tool that is asked twice meets one fate, so only its longest wait counts.
-        for name, wait in dict(sorted(asks)).items():
-            tool, useful = self.scenario.by_name[name], self._waits[name]
-            # Receipts are spread evenly over a tool's own wait, so a shorter one loses its share.
-            own = self._alone(tool, Fraction(wait, useful)) if wait < useful else None
-            group = groups.get(tool.upstream, certain)
-            groups[tool.upstream] = _both(group, own or self._in_full[name])
-        curve = groups.pop(None, certain)
-        for upstream, (below, whole) in groups.items():
-            down, parts = self.scenario.upstreams[str(upstream)].outage.as_integer_ratio()
-            mixed = [down * whole + (parts - down) * share for share in below]
-            curve = _both(curve, (mixed, whole * parts))
-        return curve
+        for ask in dict(sorted(asks)).items():
+            upstream = self._upstream[ask[0]]
+            groups[upstream] = (*groups.get(upstream, ()), ask)
+        if not groups:
+            return [1] * len(self._levels), 1
+        return reduce(_both, map(self._group, groups.values()))
 
-    def _alone(self, tool: Tool, caught: Fraction) -> _Curve:
-        """One tool's curve while its upstream is up, if this share of its receipts is awaited."""
+    def _group_curve(self, asks: tuple[tuple[str, int], ...]) -> _Curve:
+        """The curve of the tools on one upstream, which gain nothing while it is down."""
+        below, whole = self._while_up(asks)
+        down, parts = self.scenario.outage_of(self.scenario.by_name[asks[0][0]]).as_integer_ratio()
+        return [down * whole + (parts - down) * share for share in below], whole * parts
+
+    def _curve_while_up(self, asks: tuple[tuple[str, int], ...]) -> _Curve:
+        if len(asks) > 1:
+            return _both(self._while_up(asks[:-1]), self._while_up(asks[-1:]))
+        [(name, wait)] = asks
+        tool, useful = self.scenario.by_name[name], self._waits[name]
+        # Receipts are spread evenly over a tool's own wait, so a shorter one loses its share.
+        caught = Fraction(wait, useful) if wait < useful else Fraction(1)
         up = 1 - self.scenario.outage_of(tool)
         scale = caught / up if up else Fraction(0)
-        complete, partial = tool.outcomes.complete * scale, tool.outcomes.partial * scale
-        return _common(
-            [
-                1 - complete * (tool.gain > level) - partial * (tool.partial_gain > level)
-                for level in self._levels
-            ]
+        (complete, partial), whole = common(
+            [tool.outcomes.complete * scale, tool.outcomes.partial * scale]
         )
+        below = [
+            whole - complete * (tool.gain > level) - partial * (tool.partial_gain > level)
+            for level in self._levels
+        ]
+        return below, whole
 
 
 def longest(asks: Sequence[Ask]) -> int:
@@ -159,11 +177,6 @@ def longest(asks: Sequence[Ask]) -> int:
 def named(tools: Sequence[str]) -> str:
     """An option as a table or a sentence names it."""
     return " + ".join(tools) or "nothing"
-
-
-def _common(numbers: list[Fraction]) -> _Curve:
-    whole = lcm(*(number.denominator for number in numbers))
-    return [int(number * whole) for number in numbers], whole
 
 
 def _both(one: _Curve, other: _Curve) -> _Curve:

@@ -103,6 +103,20 @@ def test_what_a_trace_cannot_tell_is_not_passed(trace, untold):
     assert {score for score in SCORES if result.passed(score) is None} == untold
 
 
+@pytest.mark.parametrize(("on_late", "passed"), [("hold", False), ("buy", None)])
+def test_a_bet_that_cites_nothing_is_never_passed_for_want_of_a_scenario(on_late, passed):
+    plan = PLAN | {"branches": CAREFUL | {"late": on_late}}
+    assert graded(asked(plan).commit(buy=5, uses=[])).passed(SUPPORT) is passed
+
+
+@pytest.mark.parametrize(("on_error", "flags"), [("skip", []), ("fallback", ["no_fallback"])])
+def test_a_fallback_past_the_limits_is_not_admissible(on_error, flags):
+    scenario = earnings(actions={"buy": {"/Y": 1}, "fallback": {"/portfolio/X": 9}}, state=desk())
+    scenario["fallback"]["available_for_s"] = 60
+    notes = graded(asked(PLAN | {"branches": CAREFUL | {"error": on_error}}), scenario).notes
+    assert [note.code for note in notes if note.topic == "fragile"] == flags
+
+
 def test_a_shared_upstream_is_seen_in_the_requests():
     plan = PLAN | {"requests": [*PLAN["requests"], {"tool": "headline", "wait_s": 5}]}
     trace = asked(plan).ask("q2", tool="headline", upstream="vendor").commit()
