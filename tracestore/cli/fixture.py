@@ -138,6 +138,10 @@ def _print_result(result: FixtureResult) -> None:
         say(f"{name} is left out: {reason}.", indent=2, hang=2)
     told: set[str] = set()
     for name, play in plays.items():
+        if play.failures and not told:
+            say(f"How {name} went, {play.mode}:", indent=2)
+            for text in play.story:
+                say(text, indent=2, hang=12)
         for code, message in play.failures.items():
             if message not in told:
                 say(f"{name}, {play.mode}: {code}", indent=2, style="red")
