@@ -183,6 +183,24 @@ def test_around_a_record_of_no_incident(report):
     assert headline(html) == "run is part of no incident, but desk-1 has 9 incidents elsewhere."
 
 
+def test_the_one_stale_answer_among_many_is_drawn_from_its_request(report):
+    trace = Trace().snapshot(1)
+    for number in range(100):
+        trace.ask(f"q{number}", depends_on=["/portfolio/X"] if number == 33 else [])
+    for version in range(2, 300):
+        trace.set(version, "/portfolio/X" if version == 90 else "/tick", 16)
+    for number in range(100):
+        trace.answer(f"r{number}", f"q{number}", claims=[{"id": "fits", "type": "conclusion"}])
+    html = report(trace.commit(buy=5, uses=[{"response_id": f"r{n}"} for n in range(100)]))
+    marks = re.findall("<title>([^<:]*): ", html)
+    assert {"q33", "s90", "r33", "c1"} <= set(marks)
+    assert sum(id.startswith("q") for id in marks) == 12
+    assert len(marks) < 40
+    assert {"10", "16", "v90"} <= labels(html)
+    assert re.search(r"Not drawn: \d+ other records.* Left out: 70 more claims", text_of(html))
+    assert " in r33," in rows(html, "claims")[0]
+
+
 def test_a_brief_spike_survives_in_the_whole_history(report):
     trace = Trace().snapshot(0, desk(10))
     for version in range(1, 3000):

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain
 
+from tracestore.replay.audit.commits import Case
 from tracestore.replay.audit.findings import Finding
 from tracestore.replay.audit.incidents import story
 from tracestore.replay.facts import (
@@ -16,12 +17,16 @@ from tracestore.replay.facts import (
     StepFact,
     ValidationFact,
 )
+from tracestore.replay.history import History
 from tracestore.replay.links import Links
 from tracestore.replay.pointers import value_at
 from tracestore.replay.values import equal
 
 _MOST_DRAWN = 80
 _MOST_CORE = 50
+_MOST_CALLS = 12
+_SAMPLES = 10
+"""The records drawn, evenly spread, of a long run that is beside the point, such as ticks."""
 _SHORT_HISTORY = 30
 """A history of no more records than this is drawn whole."""
 _LEAD_IN = 10
@@ -83,13 +88,16 @@ def episode(
     def nearest_first(facts: Iterable[Fact]) -> list[Fact]:
         return sorted(facts, key=lambda fact: abs(fact.position - focus.position))
 
-    known, commit = links.history.facts, commit_behind(links, focus)
+    history, commit = links.history, commit_behind(links, focus)
     related = chain(story(links, focus), [commit.id, *story(links, commit)] if commit else ())
-    flagged = sorted(findings, key=lambda finding: finding.severity != "error")
+    cited = Case(history, commit).cited if commit else {}
     core = _first(
+        history,
         _MOST_CORE,
-        [focus, *(known[finding.record_id] for finding in flagged)],
-        nearest_first(known[id] for id in related if id in known),
+        [focus],
+        (response for (response, _), disposition in cited.items() if disposition != "admit"),
+        (history.facts[finding.record_id] for finding in findings),
+        nearest_first(history.facts[id] for id in related if id in history.facts),
     )
     start, end = min(fact.position for fact in core), max(fact.position for fact in core)
     incident = any(finding.severity == "error" for finding in findings)
@@ -99,23 +107,35 @@ def episode(
         start, end = min(start, focus.position - _LEAD_IN * 2), max(end, focus.position + _LEAD_IN)
     else:
         start -= 2 if isinstance(focus, CommitFact) else _LEAD_IN
-    window = nearest_first(ordered[max(start, 0) : end + 1])
-    moves = nearest_first(_moves(links, ordered[max(start, 0) : end + 1], pointers))
-    # In a long history, the calls of other decisions would bury those of the incident.
-    calls = not incident or len(ordered) <= _SHORT_HISTORY
-    drawn = _first(
-        _MOST_DRAWN,
-        core,
-        moves,
-        (fact for fact in window if fact.id in links.history.lost),
-        (fact for fact in window if calls or not isinstance(fact, RequestFact | ResponseFact)),
-    )
+    window = ordered[max(start, 0) : end + 1]
+    moves = nearest_first(_moves(links, window, pointers))
+    lost = [fact for fact in window if fact.id in history.lost]
+    if incident and len(ordered) > _SHORT_HISTORY:
+        # The calls of other decisions would bury those of the incident.
+        window = [fact for fact in window if not isinstance(fact, RequestFact | ResponseFact)]
+    if len(window) > _MOST_CORE:
+        window = window[:: len(window) // _SAMPLES]
+    drawn = _first(history, _MOST_DRAWN, core, moves, lost, nearest_first(window))
     drawn.sort(key=lambda fact: fact.position)
     return Episode(drawn, {fact.id for fact in core}, {fact.id for fact in moves})
 
 
-def _first(most: int, *groups: Iterable[Fact]) -> list[Fact]:
-    return list(islice(dict.fromkeys(chain(*groups)), most))
+def _first(history: History, most: int, *groups: Iterable[Fact]) -> list[Fact]:
+    """The first `most` records, of only a few calls, and each response with its request."""
+    kept: dict[Fact, None] = {}
+    calls: set[str] = set()
+    for fact in chain(*groups):
+        if isinstance(fact, RequestFact | ResponseFact):
+            call = fact.id if isinstance(fact, RequestFact) else fact.request_id
+            if call not in calls and len(calls) == _MOST_CALLS:
+                continue
+            calls.add(call)
+            ends = [fact, history.find(call, RequestFact), *history.deliveries.get(call, ())[:1]]
+            kept.update(dict.fromkeys(filter(None, ends)))
+        kept[fact] = None
+        if len(kept) >= most:
+            break
+    return list(kept)[:most]
 
 
 def _moves(links: Links, facts: list[Fact], pointers: list[str]) -> Iterator[Fact]:

@@ -22,7 +22,6 @@ from tracestore.web.axes import Axis, Label, arrange
 from tracestore.web.charts import number
 from tracestore.web.episodes import Episode
 
-_MOST_CALLS = 12
 _LABEL_LENGTH = 24
 _TONES = ("error", "warning", "key", "plain", "faint")
 
@@ -55,8 +54,8 @@ class Lane:
 
 def lanes(
     links: Links, episode: Episode, axis: Axis, findings: dict[str, list[Finding]]
-) -> tuple[list[Lane], int]:
-    """The lanes that have marks, and how many calls had no room. `findings` is by record id."""
+) -> list[Lane]:
+    """The lanes that have marks. `findings` is by record id."""
     history = links.history
     calls: dict[str, Lane] = {}
     rest = {name: Lane(name) for name in ("State", "Decisions", "Validations", "Outcomes", "Gaps")}
@@ -74,10 +73,8 @@ def lanes(
         lane.marks.append(Mark(fact, axis.x(fact), shape, tone, text))
         if lost := history.lost.get(fact.id):
             rest["Gaps"].marks.append(Mark(fact, axis.x(fact), "gap", "warning", f"{lost:,} lost"))
-    ranked = sorted(calls, key=lambda id: min(_TONES.index(mark.tone) for mark in calls[id].marks))
-    kept = [lane for id, lane in calls.items() if id in ranked[:_MOST_CALLS]]
     state, *others = rest.values()
-    return [lane for lane in (state, *kept, *others) if lane.marks], len(calls) - len(kept)
+    return [lane for lane in (state, *calls.values(), *others) if lane.marks]
 
 
 _LANES: dict[type[Fact], str] = {

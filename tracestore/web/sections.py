@@ -48,7 +48,6 @@ class Section:
     focus_x: float
     charts: list[Chart]
     lanes: list[Lane]
-    calls_left_out: int
     ticks: list[Label]
     overview: Overview | None
     beliefs: list[Belief]
@@ -110,7 +109,6 @@ class Sections:
         )
         axis = Axis(drawn.facts)
         charts = list(islice(_charts(outline, series, axis), _MOST_CHARTS))
-        drawn_lanes, calls_left_out = lanes(self._links, drawn, axis, self.flagged)
         claims, claims_left_out = claim_rows(history, drawn.facts, commit, _MOST_ROWS)
         incident = any(finding.severity == "error" for finding in outline.findings)
         return Section(
@@ -123,8 +121,7 @@ class Sections:
             episode=drawn,
             focus_x=axis.x(focus),
             charts=charts,
-            lanes=drawn_lanes,
-            calls_left_out=calls_left_out,
+            lanes=lanes(self._links, drawn, axis, self.flagged),
             ticks=axis.ticks([focus, *(fact for fact in drawn.facts if fact.id in drawn.moves)]),
             overview=self._overview(outline, charts[0].pointer, series) if charts else None,
             beliefs=outline.beliefs,

@@ -17,6 +17,8 @@ from tracestore.web.routes import page_routes
 _TOKEN = re.compile(r"[!-~]{16,}").fullmatch
 _MAKE_TOKEN = "Make one with: python -c 'import secrets; print(secrets.token_urlsafe())'"
 _GRACE_SECONDS = 10
+_LOCK_SECONDS = 8
+"""Exporters give up after 10 seconds, and should hear by then that they may try again."""
 
 
 def serve(
@@ -27,7 +29,7 @@ def serve(
         raise TracestoreError(
             f"The token must be 16 or more ASCII characters, with no space. {_MAKE_TOKEN}"
         )
-    with _listen(host, port, token) as listener, Log(target) as log:
+    with _listen(host, port, token) as listener, Log(target, lock_timeout=_LOCK_SECONDS) as log:
         address, port = listener.getsockname()[:2]
         app = Starlette(routes=[*page_routes(log), traces_route(log)])
         config = uvicorn.Config(
