@@ -45,65 +45,97 @@ def tracer_writing_to(file):
     return provider
 
 
+class Ways:
+    """One call with the same payloads, recorded in each way."""
+
+    def __init__(self, tracer, rows):
+        self.tracer = tracer
+        self.question, self.result = payloads(rows)
+
+    def tool(self, question):
+        return self.result
+
+    async def ready_tool(self, question):
+        return self.result
+
+    async def waiting_tool(self, question):
+        await asyncio.sleep(0)
+        return self.result
+
+    def span(self, name, value):
+        with self.tracer.start_as_current_span(name) as span:
+            span.set_attributes({"tool.name": "tool", f"{name}.value": json.dumps(value)})
+
+    async def spans(self, d):
+        self.span("input", self.question)
+        self.span("output", self.tool(self.question))
+
+    async def spans_with_timeout(self, d):
+        self.span("input", self.question)
+        self.span("output", await asyncio.wait_for(self.waiting_tool(self.question), 25))
+
+    async def spans_with_thread(self, d):
+        self.span("input", self.question)
+        self.span("output", await asyncio.wait_for(asyncio.to_thread(self.tool, self.question), 25))
+
+    async def deliver(self, d):
+        d.request("tool", self.question, depends_on=DEPENDS_ON).deliver(self.tool(self.question))
+
+    async def ask_sync(self, d):
+        d.ask_sync(self.tool, self.question, depends_on=DEPENDS_ON)
+
+    async def ask_ready(self, d):
+        await d.ask(self.ready_tool, self.question, depends_on=DEPENDS_ON, timeout=25)
+
+    async def ask_waiting(self, d):
+        await d.ask(self.waiting_tool, self.question, depends_on=DEPENDS_ON, timeout=25)
+
+    async def ask_plain(self, d):
+        await d.ask(self.tool, self.question, depends_on=DEPENDS_ON, timeout=25)
+
+
+# Where the tool makes the caller wait, the spans go around the same wait. The CPU time is that of
+# the caller's thread, so it would miss a response that a tool's own thread records.
+PAIRS = [
+    ("request and deliver", "deliver", "spans", "CPU"),
+    ("ask_sync", "ask_sync", "spans", "CPU"),
+    ("ask, async tool that is ready", "ask_ready", "spans", "CPU"),
+    ("ask, async tool that waits", "ask_waiting", "spans_with_timeout", "CPU"),
+    ("ask, plain tool in a thread", "ask_plain", "spans_with_thread", "wall"),
+]
+
+
 def against_spans(work, rows, decisions):
-    """Each way to record a call takes turns with two spans. Only the caller's CPU time counts."""
-    question, result = payloads(rows)
+    """The ways take turns, and each ratio is the median over the rounds."""
 
-    def tool(question):
-        return result
-
-    async def async_tool(question):
-        return result
-
-    async def spans(d):
-        with tracer.start_as_current_span("request") as span:
-            span.set_attributes({"tool.name": "tool", "input.value": json.dumps(question)})
-        with tracer.start_as_current_span("response") as span:
-            span.set_attributes({"tool.name": "tool", "output.value": json.dumps(tool(question))})
-
-    async def deliver(d):
-        d.request("tool", question, depends_on=DEPENDS_ON).deliver(tool(question))
-
-    async def ask_sync(d):
-        d.ask_sync(tool, question, depends_on=DEPENDS_ON)
-
-    async def ask(d):
-        await d.ask(async_tool, question, depends_on=DEPENDS_ON, timeout=25)
-
-    async def ask_in_thread(d):
-        await d.ask(tool, question, depends_on=DEPENDS_ON, timeout=25)
-
-    async def cost(way):
-        spent = 0
+    async def cost(name):
+        way, cpu, wall = getattr(ways, name), 0, 0
         for _ in range(decisions):
             with rec.decision() as d:
-                start = time.thread_time()
+                cpu, wall = cpu - time.thread_time(), wall - time.perf_counter()
                 for _ in range(CALLS_PER_DECISION):
                     await way(d)
-                spent += time.thread_time() - start
+                cpu, wall = cpu + time.thread_time(), wall + time.perf_counter()
         assert rec.flush(60) and provider.force_flush()
-        return spent / decisions / CALLS_PER_DECISION * 1e6
+        calls = decisions * CALLS_PER_DECISION
+        return {"CPU": cpu / calls * 1e6, "wall": wall / calls * 1e6}
 
-    ways = {
-        "two spans": spans,
-        "request and deliver": deliver,
-        "ask_sync": ask_sync,
-        "ask, async tool with a timeout": ask,
-        "ask, plain tool, with the start of its thread": ask_in_thread,
-    }
+    names = dict.fromkeys(name for _, *pair, _ in PAIRS for name in pair)
     with open(work / "spans", "wb") as file, Recorder(work / f"calls-{rows}.db", "desk") as rec:
         provider = tracer_writing_to(file)
-        tracer = provider.get_tracer("benchmark")
+        ways = Ways(provider.get_tracer("benchmark"), rows)
         rec.state(desk())
-        rounds = [{n: asyncio.run(cost(way)) for n, way in ways.items()} for _ in range(ROUNDS)]
+        rounds = [{name: asyncio.run(cost(name)) for name in names} for _ in range(ROUNDS)]
         provider.shutdown()
-    size, theirs = len(json.dumps([question, result])), median(r["two spans"] for r in rounds)
-    for name in list(ways)[1:]:
+    size = len(json.dumps(payloads(rows)))
+    for title, ours, theirs, clock in PAIRS:
+        times = [median(one[name][clock] for one in rounds) for name in (ours, theirs)]
+        wall = median(one[ours]["wall"] / one[theirs]["wall"] for one in rounds)
         yield Figure(
-            f"{name}, {size:,} bytes, against two OpenTelemetry spans",
-            median(one[name] / one["two spans"] for one in rounds),
-            at_most=None if ways[name] is ask_in_thread else 1,
-            detail=f"{median(one[name] for one in rounds):.0f} us against {theirs:.0f} us",
+            f"{title}, {size:,} bytes, against two OpenTelemetry spans",
+            median(one[ours][clock] / one[theirs][clock] for one in rounds),
+            at_most=1,
+            detail=f"{clock} {times[0]:.0f} us against {times[1]:.0f} us; wall ratio {wall:.2f}",
         )
 
 

@@ -63,14 +63,17 @@ def test_a_fork_leaves_its_parents_recording_alone(target):
 
 def test_a_full_disk_is_ridden_out(path):
     body = """
-        import resource, signal
+        import logging, resource, signal, threading
+        warned = threading.Event()
+        logging.getLogger("tracestore").addFilter(lambda record: warned.set() or True)
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         unlimited = resource.getrlimit(resource.RLIMIT_FSIZE)
         rec.flush()
         resource.setrlimit(resource.RLIMIT_FSIZE, (1, unlimited[1]))
         for number in range(50):
             rec.set("/X", number)
-        assert not rec.decision().commit_sync("hold", effects={}, timeout=0.5).durable
+        assert not rec.decision().commit_sync("hold", effects={}, timeout=0.05).durable
+        assert warned.wait(60)
         resource.setrlimit(resource.RLIMIT_FSIZE, unlimited)
     """
     done = run_script(path, body)
@@ -150,8 +153,9 @@ def test_no_patch_lands_on_another_writers_state(rec, path, caplog):
     assert rec.flush()
     with Store(path) as store:
         store.append(Trace().snapshot(2, desk(3, other=True)).data)
-    rec.set(X, 11)
-    rec.set(X, 12)
+    with locked(path):
+        rec.set(X, 11)
+        rec.set(X, 12)
     with rec.decision() as d:
         assert d.commit_sync("hold", effects={}, timeout=60).durable
     rec.close()

@@ -260,12 +260,13 @@ def deliveries_prefix(request_id: str) -> str:
 
 def _claims_in(result: Any) -> tuple[Any, Sequence[Claim] | None]:
     """A tool's result as its output and its typed claims."""
-    if isinstance(result, Claim):
+    if type(result) is dict:
+        if "claims" in result and _are_claims(result["claims"]):
+            return {key: result[key] for key in result if key != "claims"}, result["claims"]
+    elif isinstance(result, Claim):
         return None, [result]
-    if _are_claims(result):
+    elif _are_claims(result):
         return None, result
-    if type(result) is dict and _are_claims(result.get("claims")):
-        return {key: value for key, value in result.items() if key != "claims"}, result["claims"]
     return result, None
 
 

@@ -18,9 +18,14 @@ async def invoke(call: Call, work: "partial[Any]") -> Answer:
     loop = asyncio.get_running_loop()
     if inspect.iscoroutinefunction(work.func):
         _spawn(loop, call, work)
+        try:
+            await asyncio.sleep(0)  # A tool that has its reply at hand then needs no timer.
+        except BaseException:
+            call.time_out()
+            raise
     else:
         _in_thread(call, work, lambda rest: loop.call_soon_threadsafe(_spawn, loop, call, rest))
-    return _result(call, await call.wait())
+    return _result(call, call._answer or await call.wait())
 
 
 def invoke_sync(call: Call, work: "partial[Any]") -> Answer:

@@ -153,7 +153,8 @@ class Journal:
             if self.sink.put_row(row) is None:
                 self._lose(1)
             return Noted(body)
-        given = self.make(kind, **fields | {payload: text and loads(text)})
+        fields[payload] = text and loads(text)
+        given = self.make(kind, **fields)
         return Noted(pair=(given, self.record(given)))
 
     def write(self, records: Sequence[Record | None]) -> int | None:

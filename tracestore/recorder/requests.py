@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from datetime import timedelta
-from functools import partial
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 from tracestore.recorder.calls import Call, Sent
@@ -51,7 +51,11 @@ def send(
 ) -> Call:
     journal, wait, text = decision._journal, seconds(timeout, "timeout"), payload(input)
     depends_on = pointers(depends_on)
-    valid = cost is None and meta is None and _is_valid(tool, type, depends_on, upstream)
+    try:
+        names = "" if upstream is None else upstream, *(depends_on or ())
+        valid = cost is None and meta is None and _is_valid(type, tool, *names)
+    except (TypeError, ValueError):
+        valid = False
     with journal.lock:
         id, now = journal.new_id("q"), journal.now()
         # With no version of its own, a request counts as asked about the current state.
@@ -84,12 +88,11 @@ def send(
         return call
 
 
-def _is_valid(tool: Any, type: Any, depends_on: list[str] | None, upstream: Any) -> bool:
-    """Whether these are sure to be valid and normalised fields of a request."""
-    try:
-        for pointer in depends_on or ():
-            tokens(pointer)
-    except (ValueError, TypeError, AttributeError):
+@lru_cache(maxsize=1024, typed=True)
+def _is_valid(kind: Any, tool: Any, upstream: Any, *depends_on: Any) -> bool:
+    """Whether these are sure to be valid and normalised fields of a request. May raise if not."""
+    if not all(type(name) is str and name.isascii() for name in (tool, upstream, *depends_on)):
         return False
-    names = (tool, *(depends_on or ()), "" if upstream is None else upstream)
-    return type in ("tool", "model") and all(n.__class__ is str and n.isascii() for n in names)
+    for pointer in depends_on:
+        tokens(pointer)
+    return kind in ("tool", "model")
