@@ -1,7 +1,6 @@
 """The errors that tracestore raises on purpose."""
 
 from collections.abc import Iterable
-from difflib import get_close_matches
 
 
 class TracestoreError(Exception):
@@ -18,5 +17,7 @@ class CannotRebuild(TracestoreError):
 
 def nearest(name: str, known: Iterable[str], most: int = 5) -> list[str]:
     """The known names that are most like `name`, or the first few if none is like it."""
+    from difflib import get_close_matches  # Every command loads this module as it starts.
+
     names = list(known)
     return get_close_matches(name, names, n=most, cutoff=0.5) or names[:most]

@@ -145,16 +145,18 @@ class Draft:
         steps = tokens(path)
         if len(steps) > MAX_DEPTH:
             raise PatchFailed(f"a path in it is more than {MAX_DEPTH} levels deep")
-        parent = self.document = self._own(self.document, path)
+        parent, copies = self.document, self._copies
+        if id(parent) not in copies:
+            parent = self.document = self._copy(parent, path)
         for token in steps[:-1]:
-            inner = self._own(member(parent, token), path)
-            parent[token if type(parent) is dict else int(token)] = inner
+            inner = member(parent, token)
+            if id(inner) not in copies:
+                inner = self._copy(inner, path)
+                parent[token if type(parent) is dict else int(token)] = inner
             parent = inner
         return parent, steps[-1]
 
-    def _own(self, container: Json, path: str) -> Json:
-        if id(container) in self._copies:
-            return container
+    def _copy(self, container: Json, path: str) -> Json:
         if type(container) is not dict and type(container) is not list:
             raise PatchFailed(f"there is no object or array to hold {path}")
         copy = container.copy()

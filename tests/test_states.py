@@ -87,7 +87,10 @@ def test_a_warm_read_fetches_few_records(warm, monkeypatch):
 
     monkeypatch.setattr(Log, "states_down", counting)
     assert warm.state("desk-1", 255).state == {"n": 255}
-    assert 0 < len(fetched) < 16
+    assert not fetched
+    warm.append(counter(305))
+    assert warm.state("desk-1").state == {"n": 305}
+    assert 5 <= len(fetched) <= 20
 
 
 def test_checkpoints_of_an_earlier_store_at_the_same_path_are_not_used(warm, tmp_path):
@@ -97,7 +100,15 @@ def test_checkpoints_of_an_earlier_store_at_the_same_path_are_not_used(warm, tmp
         assert [other.state("desk-1", n).state["n"] for n in (256, 300)] == [512, 600]
 
 
-@pytest.mark.parametrize("edit", ["state = CAST('{\"n\":-1}' AS BLOB)", "state = 5", "seq = 1"])
+@pytest.mark.parametrize(
+    "edit",
+    [
+        "state = CAST('{\"n\":-1}' AS BLOB)",
+        "state = 5",
+        "seq = 1",
+        "sequel = CAST(replace(sequel, '25', '52') AS BLOB)",
+    ],
+)
 def test_a_damaged_checkpoint_is_not_used(warm, edit):
     with closing(sqlite3.connect(cache_file())) as cache, cache:
         assert cache.execute(f"UPDATE checkpoints SET {edit}").rowcount
@@ -115,10 +126,10 @@ def test_a_cache_that_is_garbage_or_unwritable_changes_no_answer(warm, tmp_path,
 def test_deep_verification_finds_a_forged_checkpoint(warm):
     assert warm.verify(deep=True).ok
     forged = checkpoints.Checkpoints(warm._log)
-    forged.keep([checkpoints.Checkpoint("desk-1", 64, 65, b'{"n":-1}')])
+    forged.keep([checkpoints.Checkpoint("desk-1", 65, 66, b'{"n":-1}')])
     forged.close()
     assert warm.verify(deep=True).problems == [
-        "The cached state of desk-1 at version 64 is not the log's."
+        "The cached state of desk-1 at version 65 is not the log's."
     ]
 
 

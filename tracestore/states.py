@@ -1,9 +1,9 @@
 """One state version, read from the log through the nearest snapshot or checkpoint."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import groupby
+from itertools import chain, groupby
 from operator import attrgetter
 from typing import Any
 
@@ -21,7 +21,7 @@ from tracestore.replay.state import advance, base_of, missing_base
 from tracestore.replay.times import format_time, from_micros, to_micros
 from tracestore.replay.values import equal
 
-_CHECKPOINT_STEPS = 8
+_CHECKPOINT_STEPS = 12
 _MOST_PER_PAGE = 1024
 _MOST_UNSAVED_BYTES = 4 * 2**20
 
@@ -68,7 +68,9 @@ class StateReader:
         for agent, checkpoints in groupby(self._checkpoints.all(), attrgetter("agent")):
             states = load_history(self._log, agent, upto).states
             for one in checkpoints:
-                if one.seq <= upto and not equal(loads(one.state), states.get(one.version)):
+                last, _ = (one.steps() or [(one.version, None)])[-1]
+                cached = {one.version: loads(one.state), last: _from_sequel(one, last)}
+                if one.seq <= upto and not all(equal(cached[n], states.get(n)) for n in cached):
                     yield f"The cached state of {agent} at version {one.version} is not the log's."
 
     def _version_at(self, agent: str, at: datetime | None, upto: int) -> int:
@@ -100,30 +102,34 @@ class StateReader:
 
     def _rebuild(self, agent: str, version: int, upto: int) -> Any:
         """Walk down to a state that is at hand, a page at a time, then replay back up."""
+        if not 0 <= version <= MAX_INTEGER:
+            raise self._no_version(agent, version, upto)
+        start = self._checkpoints.nearest(agent, version, upto)
+        if start and (state := _from_sequel(start, version)) is not None:
+            return state
         pages: list[tuple[int, int, int]] = []
         links: list[_Link] = []
         top, most = version, 4
-        while True:
-            start = self._checkpoints.nearest(agent, top, upto) if 0 <= top <= MAX_INTEGER else None
-            if start and start.version == top:
-                break
+        while not start or start.version != top:
             above = start.version if start else -1
-            page = top, above, top - above if start and top - above <= 64 else most
-            lower = self._links(agent, *page, upto)
-            if not lower and not links:
+            pages.append((top, above, top - above if start and top - above <= 64 else most))
+            if not (lower := self._links(agent, *pages[-1], upto)):
+                if links:
+                    raise missing_base(links[-1][1].version, top)
                 raise self._no_version(agent, version, upto)
-            if not lower:
-                raise missing_base(links[-1][1].version, top)
-            pages.append(page)
             links, most = lower, min(most * 4, _MOST_PER_PAGE)
             entry, body = links[-1]
             if body.snapshot is not None:
-                start = Checkpoint(agent, body.version, entry.seq, entry.body)
-                return self._replay(start, body.snapshot, links[:-1], pages[:-1], upto)
-            top = base_of(body.version, body.base_version)
-            if start and start.version == top:
+                if top == body.version == version:
+                    return body.snapshot
+                start = Checkpoint(agent, body.version, entry.seq, encode(body.snapshot))
+                links.pop()
                 break
-        return self._replay(start, loads(start.state), links, pages[:-1], upto)
+            top = base_of(body.version, body.base_version)
+            if top < above:
+                start = self._checkpoints.nearest(agent, top, upto)
+        upper = (self._links(agent, *page, upto) for page in reversed(pages[:-1]))
+        return self._replay(start, (link for page in chain([links], upper) for link in page[::-1]))
 
     def _links(self, agent: str, top: int, above: int, most: int, upto: int) -> list[_Link]:
         """Version `top`, its base, that one's base and so on, as far as one page holds them."""
@@ -139,36 +145,37 @@ class StateReader:
                 top = base_of(top, body.base_version)
         return links
 
-    def _replay(
-        self,
-        start: Checkpoint,
-        state: Any,
-        links: list[_Link],
-        pages: list[tuple[int, int, int]],
-        upto: int,
-    ) -> Any:
-        """Apply `links` and then each page above them, leaving checkpoints on the way."""
-        agent, seq, size = start.agent, start.seq, len(start.state)
-        draft, steps, replayed = Draft(state), 0, 0
+    def _replay(self, start: Checkpoint, links: Iterable[_Link]) -> Any:
+        """Apply `links` to `start`, leaving checkpoints on the way."""
+        draft, seq, first = Draft(loads(start.state)), start.seq, start
         unsaved: list[Checkpoint] = []
+        sequel: list[bytes] = []
+        replayed = 0
         try:
-            while True:
-                for entry, body in reversed(links):
-                    advance(draft, body.version, body.patch or ())
-                    seq, steps, replayed = (
-                        max(seq, entry.seq),
-                        steps + 1,
-                        replayed + len(entry.body),
-                    )
-                    # Checkpoints take no more room than the patches that they stand in for.
-                    if steps >= _CHECKPOINT_STEPS and replayed >= size:
-                        unsaved.append(Checkpoint(agent, body.version, seq, encode(draft.document)))
-                        steps, replayed, size = 0, 0, len(unsaved[-1].state)
-                if not pages:
-                    return draft.document
-                if len(unsaved) * size > _MOST_UNSAVED_BYTES:
-                    self._checkpoints.keep(unsaved)
-                    unsaved = []
-                links = self._links(agent, *pages.pop(), upto)
+            for entry, body in links:
+                advance(draft, body.version, body.patch or ())
+                seq, replayed = max(seq, entry.seq), replayed + len(entry.body)
+                sequel.append(Checkpoint.step(body.version, body.patch))
+                # A checkpoint's state takes no more room than the records that it stands in for.
+                if len(sequel) >= _CHECKPOINT_STEPS and replayed >= len(start.state):
+                    unsaved.append(start._replace(seq=seq, sequel=b"".join(sequel[:-1])))
+                    start = Checkpoint(start.agent, body.version, seq, encode(draft.document))
+                    sequel, replayed = [], 0
+                    if len(unsaved) * len(start.state) > _MOST_UNSAVED_BYTES:
+                        self._checkpoints.keep(unsaved)
+                        unsaved = []
         finally:
-            self._checkpoints.keep(unsaved)
+            if start is not first:
+                self._checkpoints.keep([*unsaved, start])
+        return draft.document
+
+
+def _from_sequel(checkpoint: Checkpoint, version: int) -> Any:
+    """The state at `version`, if the checkpoint has all that it takes. Otherwise None."""
+    steps = [] if version == checkpoint.version else checkpoint.steps(version)
+    if steps is None:
+        return None
+    draft = Draft(loads(checkpoint.state))
+    for number, patch in steps:
+        advance(draft, number, patch)
+    return draft.document

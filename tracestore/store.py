@@ -255,7 +255,7 @@ class Store:
         return why(self._links(agent), pointer)
 
     def report(self, agent: str, out: _Path, *, around: str | None = None) -> Path:
-        """Write one self-contained HTML page on the agent's worst incident, or on `around`."""
+        """Write one self-contained HTML page on the agent's worst incidents, or on `around`."""
         from tracestore.web.report import write_report
 
         return write_report(self._log, agent, out, around=around)

@@ -1,5 +1,6 @@
 """`python -m tests.benchmarks [TOPIC]...` runs tracestore beside its peers, in one run."""
 
+import compileall
 import os
 import platform
 import sqlite3
@@ -8,6 +9,8 @@ from importlib import import_module
 from pathlib import Path
 
 import click
+
+from tests.support import ROOT
 
 TOPICS = [
     "ingest",
@@ -30,6 +33,9 @@ ON_DEMAND = ["ten_million"]
 @click.argument("topics", nargs=-1, type=click.Choice(TOPICS + ON_DEMAND))
 @click.option("--scale", default=1.0, help="A share of the full size, for a quick look.")
 def main(topics, scale):
+    # pip compiles what it installs, the peers included. A checkout may not have been.
+    for source in ("tracestore", "replay", "migrations"):
+        compileall.compile_dir(ROOT / source, quiet=1)
     print(
         f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()},", end=""
     )

@@ -3,22 +3,23 @@
 import os
 import sqlite3
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 from zlib import crc32
 
 from tracestore.cache.folder import cache_folder, cache_path
 from tracestore.log.log import Log
 from tracestore.replay.audit.findings import RULES_VERSION
+from tracestore.replay.codec import Json, encode, loads
 
 _FILE = "checkpoints.db"
 _SET_UP = """
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = OFF;
 CREATE TABLE IF NOT EXISTS checkpoints (
-    agent TEXT, state_version INTEGER, seq INTEGER, state BLOB, hash TEXT, rules INTEGER,
-    checksum INTEGER, UNIQUE (agent, state_version)
+    agent TEXT, state_version INTEGER, seq INTEGER, state BLOB, sequel BLOB, hash TEXT,
+    rules INTEGER, checksum INTEGER, UNIQUE (agent, state_version)
 );
 """
 _NEAREST = """
@@ -29,6 +30,13 @@ _FOLLOWING = """
 SELECT * FROM checkpoints WHERE (agent, state_version) > (?, ?)
 ORDER BY agent, state_version LIMIT 1
 """
+_KEEP = """
+INSERT INTO checkpoints AS kept VALUES (?, ?, ?, ?, ?, ?, ?, ?)
+ON CONFLICT (agent, state_version) DO UPDATE SET
+    seq = excluded.seq, state = excluded.state, sequel = excluded.sequel, hash = excluded.hash,
+    rules = excluded.rules, checksum = excluded.checksum
+WHERE length(excluded.sequel) >= length(kept.sequel)
+"""
 
 
 class Checkpoint(NamedTuple):
@@ -37,6 +45,23 @@ class Checkpoint(NamedTuple):
     seq: int
     """The last log position that it rests on."""
     state: bytes
+    sequel: bytes = b""
+    """The patches that follow it, each made by `step`, so that most reads need nothing else."""
+
+    @staticmethod
+    def step(version: int, patch: Json) -> bytes:
+        return b"\n" + encode([version, patch])
+
+    def steps(self, version: int | None = None) -> list[tuple[int, Json]] | None:
+        """The versions and patches of the sequel up to `version`. None if it does not get there."""
+        end = -1
+        if version is not None:
+            if (start := self.sequel.find(b"\n[%d," % version)) < 0:
+                return None
+            end = self.sequel.find(b"\n", start + 1)
+        lines = self.sequel[1:] if end < 0 else self.sequel[1:end]
+        steps: list[tuple[int, Json]] = loads(b"[%b]" % lines.replace(b"\n", b","))
+        return steps
 
 
 class Checkpoints:
@@ -68,27 +93,33 @@ class Checkpoints:
         if not checkpoints or cache_folder(self._log) is None:
             return
         rows = [(*one, self._log.hash_at(one.seq), RULES_VERSION) for one in checkpoints]
-        with self._guarded(), self._connection() as connection:
-            connection.executemany(
-                "INSERT OR REPLACE INTO checkpoints VALUES (?, ?, ?, ?, ?, ?, ?)",
-                [(*row, _checksum(row)) for row in rows],
-            )
+        self._write(_KEEP, [(*row, _checksum(row)) for row in rows])
 
     def _row(self, query: str, *values: object) -> Any:
         if self._connections or (self._folder and os.path.exists(self._folder / _FILE)):
-            with self._guarded():
-                return self._connection().execute(query, values).fetchone()
+            with self._lock:
+                try:
+                    return self._connection().execute(query, values).fetchone()
+                except sqlite3.Error as error:
+                    self._recover(error)
         return None
+
+    def _write(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
+        with self._lock:
+            try:
+                with self._connection() as connection:
+                    connection.executemany(statement, rows)
+            except sqlite3.Error as error:
+                self._recover(error)
 
     def _sound(self, row: Any) -> Checkpoint | None:
         if row is None:
             return None
-        agent, version, seq, state, hash, rules, checksum = row
-        intact = type(state) is bytes and checksum == _checksum(row)
+        agent, _, seq, state, sequel, hash, rules, checksum = row
+        intact = type(state) is type(sequel) is bytes and checksum == _checksum(row)
         if intact and rules == RULES_VERSION and hash == self._log.hash_at(seq):
-            return Checkpoint(agent, version, seq, state)
-        with self._guarded(), self._connection() as connection:
-            connection.execute("DELETE FROM checkpoints WHERE agent = ?", [agent])
+            return Checkpoint._make(row[:5])
+        self._write("DELETE FROM checkpoints WHERE agent = ?", [[agent]])
         return None
 
     def _connection(self) -> sqlite3.Connection:
@@ -103,19 +134,14 @@ class Checkpoints:
         if connection := self._connections.pop(os.getpid(), None):
             connection.close()
 
-    @contextmanager
-    def _guarded(self) -> Iterator[None]:
-        with self._lock:
-            try:
-                yield
-            except sqlite3.Error as error:
-                self._disconnect()
-                # Anything but a busy, full or read-only file is damage: start the file anew.
-                if self._folder and not isinstance(error, sqlite3.OperationalError):
-                    for suffix in ("", "-wal", "-shm"):
-                        with suppress(OSError):
-                            (self._folder / (_FILE + suffix)).unlink()
+    def _recover(self, error: sqlite3.Error) -> None:
+        """Anything but a busy, full or read-only file is damage: start the file anew."""
+        self._disconnect()
+        if self._folder and not isinstance(error, sqlite3.OperationalError):
+            for suffix in ("", "-wal", "-shm"):
+                with suppress(OSError):
+                    (self._folder / (_FILE + suffix)).unlink()
 
 
 def _checksum(row: Sequence[Any]) -> int:
-    return crc32(row[3], crc32(ascii(row[:3]).encode()))
+    return crc32(row[4], crc32(row[3], crc32(ascii(row[:3]).encode())))
