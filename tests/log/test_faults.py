@@ -105,7 +105,7 @@ def test_a_server_restart_is_an_outage_and_no_more(postgres_server, postgres_url
         postgres_server.stop()
         try:
             for call in (log.head, lambda: log.append([row("during")]), claim.renew):
-                with pytest.raises(StoreUnavailable, match="cannot use postgresql://"):
+                with pytest.raises(StoreUnavailable, match="Cannot use postgresql://"):
                     call()
         finally:
             postgres_server.start()

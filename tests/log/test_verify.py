@@ -162,6 +162,60 @@ def test_each_missing_trigger_is_reported(log, target):
             assert trigger in verify(log).problems[0]
 
 
+def test_a_trigger_rewritten_to_let_an_edit_through_is_reported(log, target):
+    name = "records_no_update"
+    if is_postgres(target):
+        again = f"CREATE OR REPLACE TRIGGER {name} BEFORE {{}} EXECUTE FUNCTION records_refuse()"
+        rewrites = [
+            again.format("UPDATE OF salt ON records"),
+            again.format("UPDATE ON records WHEN (false)"),
+            again.format("TRUNCATE ON records"),
+            again.format("UPDATE ON records") + "; CREATE OR REPLACE FUNCTION records_refuse() "
+            "RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RETURN NULL; RAISE EXCEPTION ''; END $$",
+        ]
+    else:
+        again = f"CREATE TRIGGER {name} BEFORE {{}} BEGIN SELECT RAISE(ABORT, 'no'){{}}; END"
+        rewrites = [
+            again.format("UPDATE OF salt ON records", ""),
+            again.format("UPDATE ON records WHEN 0", ""),
+            again.format("DELETE ON records", ""),
+            again.format("UPDATE ON records", " WHERE 0"),
+        ]
+    with owner(target) as sql:
+        for rewrite in rewrites:
+            if not is_postgres(target):
+                sql(f"DROP TRIGGER {name}")
+            sql(rewrite)
+            sql("UPDATE records SET ts = ts")
+            assert verdict(log) == (False, 7, None)
+            assert name in verify(log).problems[0]
+
+
+def test_an_added_trigger_that_can_swallow_appends_is_reported(log, target):
+    swallow = "CREATE TRIGGER swallow BEFORE INSERT ON RECORDS"
+    with owner(target) as sql:
+        if is_postgres(target):
+            sql("CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END'")
+            sql("CREATE TRIGGER watch AFTER INSERT ON records EXECUTE FUNCTION f()")
+            assert verify(log).ok, "one that only watches is the owner's business"
+            sql(f"{swallow} FOR EACH ROW EXECUTE FUNCTION f()")
+        else:
+            sql(f"{swallow} BEGIN SELECT RAISE(IGNORE); END")
+    assert verdict(log) == (False, 7, None)
+    assert "swallow" in verify(log).problems[0]
+
+
+def test_an_unreadable_index_is_blamed_on_no_record(tmp_path):
+    path = tmp_path / "store.db"
+    filled(path)
+    data = path.read_bytes()
+    page = data.rindex(b"desk-1x1") // 4096 * 4096
+    path.write_bytes(data[:page] + bytes(4096) + data[page + 4096 :])
+    with Log(path) as log:
+        result = verify(log, deep=True)
+    assert (result.ok, result.records, result.first_bad_seq) == (False, 7, None)
+
+
 def test_deep_finds_an_index_that_hides_a_record(tmp_path):
     path = tmp_path / "store.db"
     filled(path)

@@ -94,7 +94,7 @@ def test_a_stuck_writer_stalls_no_reader_and_times_other_writers_out(target):
         with stuck.database.writing():
             other = Log(target, lock_timeout=0.2)
             assert len(list(other.scan())) == 7
-            with pytest.raises(StoreUnavailable, match=r"waited 0\.2 s"):
+            with pytest.raises(StoreUnavailable, match=r"Waited 0\.2 s"):
                 other.append([row("x")])
         other.close()
         assert stuck.append([row("x")]).appended == 1, "the writer that gave up holds nothing"
@@ -147,7 +147,7 @@ def test_a_claim_is_exclusive_within_a_process(target):
             log.close()
             claim.renew()
             for either in (log, other):
-                with pytest.raises(TracestoreError, match="agent 'a' is already being recorded"):
+                with pytest.raises(TracestoreError, match="Agent 'a' is already being recorded"):
                     either.claim("a")
         claim.release()
         other.claim("a").release()

@@ -28,7 +28,7 @@ def record_lines(entries: Iterable[Entry], upto: int, progress: Progress | None)
             lifted, text, at = _lift(body), JsonText(body.decode()), from_micros(ts)
         except (ValueError, TypeError, OverflowError):
             raise StoreDamaged(
-                f"the record at position {seq} is damaged. Run `tracestore verify`."
+                f"The record at position {seq} is damaged. Run `tracestore verify`."
             ) from None
         status = lifted.status or _DEFAULT_STATUS.get(kind)
         yield line_of(RecordRow(agent, at, seq, kind, id, lifted.tool, status, text))

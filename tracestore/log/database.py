@@ -46,8 +46,8 @@ class Database(ABC):
     syntax: ClassVar[Syntax]
     engine_url: ClassVar[str]
     driver_errors: ClassVar[tuple[type[Exception], ...]]
-    triggers: ClassVar[frozenset[str]]
-    """The triggers that keep the table append-only."""
+    triggers: ClassVar[Mapping[str, str]]
+    """The triggers that keep the table append-only, with their definitions."""
 
     name: str
     target: str
@@ -87,8 +87,8 @@ class Database(ABC):
     def claim(self, agent: str) -> Claim: ...
 
     @abstractmethod
-    def working_triggers(self) -> set[str]:
-        """Those of `triggers` that are there and would fire."""
+    def trigger_definitions(self) -> dict[str, str]:
+        """By name, each trigger that is on, and can refuse, change or drop a write."""
 
     def exists(self) -> bool:
         """False if connecting would have to create something."""
@@ -135,13 +135,13 @@ class Database(ABC):
 
     def timed_out(self) -> StoreUnavailable:
         return StoreUnavailable(
-            f"waited {self.lock_timeout:g} s for the turn to write to {self.name}. Another writer "
+            f"Waited {self.lock_timeout:g} s for the turn to write to {self.name}. Another writer "
             "holds it, and may be suspended. Nothing was written: try again."
         )
 
     def taken(self, agent: str) -> TracestoreError:
         return TracestoreError(
-            f"agent {agent!r} is already being recorded into {self.name}. Close that recorder "
+            f"Agent {agent!r} is already being recorded into {self.name}. Close that recorder "
             "first, or give this one another agent name."
         )
 

@@ -30,7 +30,7 @@ def whole_file(out: File, log: Log) -> Iterator[BinaryIO]:
             yield device
         return
     if not path.parent.is_dir():
-        raise TracestoreError(f"cannot write {out}: {path.parent} is not a folder.")
+        raise TracestoreError(f"Cannot write {out}: {path.parent} is not a folder.")
     draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.part")
     try:
         with draft.open("xb") as file:

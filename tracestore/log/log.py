@@ -61,7 +61,7 @@ class Log(Reader):
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self.target == ":memory:":
-            raise TracestoreError("a :memory: store cannot be shared with another process.")
+            raise TracestoreError("A :memory: store cannot be shared with another process.")
         return _reopen, (self.target,)
 
     def __enter__(self) -> Self:
@@ -119,7 +119,7 @@ class Log(Reader):
         last = self.database.run(connection, queries.head, {}).fetchall()
         seq, previous = last[0] if last else (0, chain.GENESIS)
         if type(previous) is not bytes:
-            raise StoreDamaged(f"the last hash in {self.name} is damaged. Run `tracestore verify`.")
+            raise StoreDamaged(f"The last hash in {self.name} is damaged. Run `tracestore verify`.")
         self.database.insert(connection, chain.extend(seq, previous, time.time_ns() // 1000, batch))
 
     def _sift(

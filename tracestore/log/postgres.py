@@ -18,7 +18,7 @@ from tracestore.log.database import Connection, Database, Line, compiled
 from tracestore.log.errors import KeyTaken, StoreDamaged, StoreUnavailable
 from tracestore.log.locks import Claim
 from tracestore.log.queries import Query, Syntax
-from tracestore.log.schema import COLUMNS, records
+from tracestore.log.schema import COLUMNS, POSTGRES_TRIGGERS, records
 from tracestore.replay.errors import TracestoreError
 
 _DEFAULTS = {
@@ -57,13 +57,14 @@ _TABLES = """
       AND NOT EXISTS (SELECT FROM pg_depend
                       WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'e')
 """
+# Only a BEFORE trigger can change a row. A condition or a list of columns makes it another one.
 _TRIGGERS = """
-    SELECT t.tgname FROM pg_trigger t JOIN pg_proc p ON p.oid = t.tgfoid
-    WHERE t.tgrelid = 'records'::regclass AND t.tgenabled IN ('O', 'A') AND t.tgqual IS NULL
-      AND p.prosrc LIKE '%RAISE EXCEPTION%'
+    SELECT t.tgname::text, concat(t.tgtype, ' ', p.prosrc, t.tgqual, t.tgattr)
+    FROM pg_trigger t JOIN pg_proc p ON p.oid = t.tgfoid
+    WHERE t.tgrelid = 'records'::regclass AND t.tgenabled IN ('O', 'A') AND t.tgtype & 2 = 2
 """
 _BAD_URL = (
-    "the PostgreSQL URL cannot be read. Write it like postgresql://user:password@host:5432/name, "
+    "The PostgreSQL URL cannot be read. Write it like postgresql://user:password@host:5432/name, "
     "with @ / ? % and spaces in a password as %40 %2F %3F %25 and %20."
 )
 
@@ -96,7 +97,7 @@ class Postgres(Database):
     syntax = _syntax()
     engine_url = "postgresql+psycopg://"
     driver_errors = (psycopg.Error,)
-    triggers = frozenset(["records_no_update", "records_no_delete", "records_no_truncate"])
+    triggers = POSTGRES_TRIGGERS
 
     def __init__(self, url: str) -> None:
         super().__init__()
@@ -118,7 +119,7 @@ class Postgres(Database):
 
     def missing(self) -> TracestoreError:
         return TracestoreError(
-            f"there is no store at {self.name}: the database is empty. Name another with --db or "
+            f"There is no store at {self.name}: the database is empty. Name another with --db or "
             "TRACESTORE_DB, or make one with `tracestore ingest FILE`."
         )
 
@@ -154,7 +155,7 @@ class Postgres(Database):
             return TracestoreError(f"{self.name}: {said}. Make it first, with CREATE SCHEMA.")
         if state.startswith(("XX", "42")):
             return StoreDamaged(f"{self.name} is damaged: {said}. Restore it from a sealed export.")
-        return StoreUnavailable(f"cannot use {self.name}: {said}.")
+        return StoreUnavailable(f"Cannot use {self.name}: {said}.")
 
     def on_line(self, line: Line, work: Callable[[Connection], Any]) -> Any:
         """Do `work`, and once more on a new connection if the old one turns out to have died."""
@@ -206,8 +207,8 @@ class Postgres(Database):
     def tables(self, connection: Connection) -> dict[str, set[str]]:
         return {name: set(columns) for name, columns in connection.execute(_TABLES)}
 
-    def working_triggers(self) -> set[str]:
-        return {name for (name,) in self.reading(lambda c: c.execute(_TRIGGERS).fetchall())}
+    def trigger_definitions(self) -> dict[str, str]:
+        return dict(self.reading(lambda connection: connection.execute(_TRIGGERS).fetchall()))
 
     def claim(self, agent: str) -> Claim:
         return _SessionClaim(self, agent)

@@ -79,7 +79,7 @@ class Reader:
             return
         if first := self._positions(agent, queries.positions_by_index, after=0, upto=MAX_INTEGER):
             raise TracestoreError(
-                f"agent {agent!r} has no record up to position {upto}. Its first is at {first[0]}."
+                f"Agent {agent!r} has no record up to position {upto}. Its first is at {first[0]}."
             )
         known = self.agents()
         there = f"Its agents include {listed(nearest(agent, known))}." if known else "It is empty."

@@ -80,7 +80,7 @@ def export_sealed(log: Log, out: File) -> Head:
                 line = _Line(seq, recorded_at, salt.hex(), stored.hex(), body.decode())
             except (TypeError, ValueError, struct.error):
                 raise StoreDamaged(
-                    f"the chain of {log.name} breaks at record {expected}, so a sealed export "
+                    f"The chain of {log.name} breaks at record {expected}, so a sealed export "
                     "could not be restored. Run `tracestore verify`. A plain `export` still works."
                 ) from None
             file.write(_encode(line) + b"\n")

@@ -17,7 +17,7 @@ from tracestore.log.database import Connection, Database
 from tracestore.log.errors import KeyTaken, StoreDamaged, StoreUnavailable
 from tracestore.log.locks import AppendLock, Claim, FileClaim, close_idle
 from tracestore.log.queries import Query, Syntax
-from tracestore.log.schema import COLUMNS, records
+from tracestore.log.schema import COLUMNS, SQLITE_TRIGGERS, records
 from tracestore.replay.errors import TracestoreError
 from tracestore.replay.wording import listed
 
@@ -63,7 +63,7 @@ class Sqlite(Database):
     syntax = _syntax()
     engine_url = "sqlite://"
     driver_errors = (sqlite3.Error, OSError)
-    triggers = frozenset(["records_no_update", "records_no_delete", "records_no_replace"])
+    triggers = SQLITE_TRIGGERS
 
     def __init__(self, path: str) -> None:
         super().__init__()
@@ -80,7 +80,7 @@ class Sqlite(Database):
     def missing(self) -> TracestoreError:
         folder = Path(self.target).parent
         if not folder.is_dir():
-            return TracestoreError(f"there is no store at {self.name}: {folder} is not a folder.")
+            return TracestoreError(f"There is no store at {self.name}: {folder} is not a folder.")
         others = sorted(
             path.name
             for path in folder.iterdir()
@@ -88,7 +88,7 @@ class Sqlite(Database):
         )
         beside = f" Its folder holds {listed(others)}." if others else ""
         return TracestoreError(
-            f"there is no store at {self.name}.{beside} Name one with --db or TRACESTORE_DB, or "
+            f"There is no store at {self.name}.{beside} Name one with --db or TRACESTORE_DB, or "
             "make one with `tracestore ingest FILE`."
         )
 
@@ -151,7 +151,7 @@ class Sqlite(Database):
         if isinstance(error, TimeoutError):
             return self.timed_out()
         if isinstance(error, OSError):
-            return StoreUnavailable(f"cannot use {error.filename or self.name}: {error.strerror}.")
+            return StoreUnavailable(f"Cannot use {error.filename or self.name}: {error.strerror}.")
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF
         if code == sqlite3.SQLITE_CONSTRAINT:
             return KeyTaken(f"{self.name} refused a record: {error}.")
@@ -164,7 +164,7 @@ class Sqlite(Database):
         if code in (0, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CORRUPT):
             return StoreDamaged(f"{self.name} is damaged: {error}. Restore a sealed export of it.")
         advice = _ADVICE.get(code, "Try again.")
-        return StoreUnavailable(f"cannot use {self.name}: {error}. {advice}")
+        return StoreUnavailable(f"Cannot use {self.name}: {error}. {advice}")
 
     def tables(self, connection: Connection) -> dict[str, set[str]]:
         names = "SELECT name FROM sqlite_master WHERE type IN ('table', 'view')"
@@ -178,7 +178,7 @@ class Sqlite(Database):
             if not os.path.isdir(os.path.dirname(self.target)):
                 raise self.missing()
             advice = _ADVICE[sqlite3.SQLITE_READONLY]
-            raise StoreUnavailable(f"cannot write to {self.name}. {advice}")
+            raise StoreUnavailable(f"Cannot write to {self.name}. {advice}")
         return AppendLock(self.target, self.lock_timeout)
 
     @contextmanager
@@ -218,12 +218,12 @@ class Sqlite(Database):
         with self.translating():
             return FileClaim(self.target, agent, self.taken)
 
-    def working_triggers(self) -> set[str]:
+    def trigger_definitions(self) -> dict[str, str]:
         listing = (
-            "SELECT name FROM sqlite_master WHERE type = 'trigger' AND tbl_name = 'records' "
-            "AND sql LIKE '%RAISE(%'"
+            "SELECT name, sql FROM sqlite_master "
+            "WHERE type = 'trigger' AND lower(tbl_name) = 'records'"
         )
-        return {name for (name,) in self.reading(lambda c: c.execute(listing).fetchall())}
+        return dict(self.reading(lambda connection: connection.execute(listing).fetchall()))
 
     def damage(self) -> list[str]:
         found = self.reading(lambda c: c.execute("PRAGMA integrity_check(5)").fetchall())
@@ -302,7 +302,7 @@ class Memory(Sqlite):
         return True
 
     def missing(self) -> TracestoreError:
-        return TracestoreError(f"a {MEMORY} store starts empty, so there is nothing to read.")
+        return TracestoreError(f"A {MEMORY} store starts empty, so there is nothing to read.")
 
     def connect(self, *, write: bool) -> Connection:
         return self._connection

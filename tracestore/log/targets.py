@@ -21,12 +21,12 @@ def database_at(target: str | os.PathLike[str]) -> Database:
         if scheme in ("postgresql", "postgres"):
             return _postgres(f"postgresql://{rest.rstrip()}")
         if scheme != "sqlite":
-            raise TracestoreError(f"a store cannot be kept at a {scheme}:// URL. {_FORMS}")
+            raise TracestoreError(f"A store cannot be kept at a {scheme}:// URL. {_FORMS}")
         if rest and not rest.startswith("/"):
-            raise TracestoreError("a SQLite URL has three slashes, as in sqlite:///traces.db.")
+            raise TracestoreError("A SQLite URL has three slashes, as in sqlite:///traces.db.")
         path = rest[1:] or ":memory:"
     elif not path.strip() or "\0" in path or _MEANT_FOR_POSTGRES.search(path):
-        raise TracestoreError(f"the store's name is neither a path nor a URL. {_FORMS}")
+        raise TracestoreError(f"The store's name is neither a path nor a URL. {_FORMS}")
 
     from tracestore.log.sqlite import MEMORY, Memory, Sqlite
 
@@ -36,7 +36,7 @@ def database_at(target: str | os.PathLike[str]) -> Database:
 def _postgres(url: str) -> Database:
     if find_spec("psycopg") is None:
         raise TracestoreError(
-            "a PostgreSQL store needs psycopg. Install tracestore with the extra `postgres`, or "
+            "A PostgreSQL store needs psycopg. Install tracestore with the extra `postgres`, or "
             "run: pip install 'psycopg[binary]'"
         )
     from tracestore.log.postgres import Postgres

@@ -2,7 +2,7 @@
 
 import re
 import struct
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Annotated, Any, Self
@@ -10,6 +10,7 @@ from typing import Annotated, Any, Self
 import msgspec
 
 from tracestore.log.chain import GENESIS, SALT_BYTES, Sealed, digest, link
+from tracestore.log.database import Database
 from tracestore.log.errors import StoreDamaged
 from tracestore.log.log import Log
 from tracestore.log.rows import Head, Row
@@ -91,24 +92,33 @@ def verify(
     try:
         current = log.head()
         walk.check(log.sealed(current.seq), lambda done: progress and progress(done, current.seq))
-        records = log.count(current.seq) if walk.problems else current.seq
-        problems = walk.problems + _store_problems(log, deep)
     except StoreDamaged as error:
         walk.fail(walk.sound + 1, f"cannot be read: {error}")
-        records, problems = walk.sound, walk.problems
+        return Verification(False, walk.sound, walk.first_bad_seq, current, walk.problems)
+    records, problems = walk.sound, walk.problems
+    try:
+        if problems:
+            records = log.count(current.seq)
+        problems += _trigger_problems(log.database)
+        if deep:
+            problems += [f"The database is damaged: {found}." for found in log.database.damage()]
+    except StoreDamaged as error:  # In an index, say, so no position is at fault.
+        problems.append(str(error))
     return Verification(not problems, records, walk.first_bad_seq, current, problems)
 
 
-def _store_problems(log: Log, deep: bool) -> list[str]:
-    problems = []
-    if missing := sorted(log.database.triggers - log.database.working_triggers()):
-        problems.append(
-            f"The database no longer refuses changes: a trigger is missing or off "
-            f"({listed(missing)}). Restore a sealed export into a new store to get it back."
+def _trigger_problems(database: Database) -> Iterator[str]:
+    ours, found = database.triggers, database.trigger_definitions()
+    if broken := sorted(name for name in ours if found.get(name, "").split() != ours[name].split()):
+        yield (
+            "The database no longer refuses changes: a trigger is missing, off or rewritten "
+            f"({listed(broken)}). Restore a sealed export into a new store to get it back."
         )
-    if deep:
-        problems += [f"The database is damaged: {found}." for found in log.database.damage()]
-    return problems
+    if added := sorted(found.keys() - ours.keys()):
+        yield (
+            f"A trigger was added to the table ({listed(added)}), and can change or drop records "
+            "as they are appended. Find out who added it, and drop it."
+        )
 
 
 class _Walk:
