@@ -107,7 +107,12 @@ def _tool(
     if wait_s is None:
         why = "No request states a `deadline`: pass --wait." if past.asked else "Too few receipts."
         return ToolEstimate(name, [*notes, why]), []
-    ended, in_flight = past.ended(micros(wait_s), now)
+    ended, in_flight, unwatched = past.ended(micros(wait_s), now)
+    if unwatched:
+        notes.append(
+            f"Left out as in flight: {counted(unwatched, 'older request')} whose agent stopped "
+            "recording within the wait. If no answer ever came, the figures flatter the tool."
+        )
     split = len(ended) - round(len(ended) * holdout)
     earlier, later = ended[:split], ended[split:]
     outcomes = _rates(earlier) if len(earlier) >= FEWEST_TO_FIT else None

@@ -32,7 +32,7 @@ class Past:
     asked: "array[int]" = field(default_factory=lambda: array("q"))
     occasions: "array[int]" = field(default_factory=lambda: array("q"))
     watched_until: "array[int]" = field(default_factory=lambda: array("q"))
-    """The time of the asking agent's last record."""
+    """The time of the asking agent's last record, or never if it gave the request up."""
     arrivals: "array[int]" = field(default_factory=lambda: array("q"))
     """For each request and each status that can be received, when it first was."""
     deadlines: Counter[int] = field(default_factory=Counter)
@@ -43,26 +43,30 @@ class Past:
     untimed: int = 0
     """Requests whose time, or whose response's, was made up on import."""
 
-    def ended(self, wait: int, now: int) -> tuple[list[Ended], int]:
-        """The requests that have a status at this wait, oldest first, and how many have not yet.
+    def ended(self, wait: int, now: int) -> tuple[list[Ended], int, int]:
+        """The requests that have a status at this wait, oldest first; how many have not; and how
+        many of those are older than the wait, so that only their agent's silence hides their end.
 
         While any is in flight, none that is younger than the wait counts: among those only the
         quick ones have come back, and they would flatter the tool.
         """
-        ended, in_flight, young = [], 0, []
+        ended, young, in_flight, unwatched = [], [], 0, 0
         for row, at in enumerate(self.asked):
             arrivals = self.arrivals[row * len(_RECEIVED) : (row + 1) * len(_RECEIVED)]
             if -_NEVER in arrivals:
                 continue
             came = zip(_RECEIVED, arrivals, strict=True)
             status = deciding(status for status, when in came if when <= min(at + wait, now))
-            if status == "late" and self.watched_until[row] < at + wait:
+            if status == "late" and min(self.watched_until[row], now) < at + wait:
                 in_flight += 1
+                unwatched += at + wait <= now
             elif now < at + wait:
                 young.append(Ended(at, self.occasions[row], status))
             else:
                 ended.append(Ended(at, self.occasions[row], status))
-        return (sorted(ended), in_flight + len(young)) if in_flight else (sorted(ended + young), 0)
+        if in_flight:
+            return sorted(ended), in_flight + len(young), unwatched
+        return sorted(ended + young), 0, 0
 
 
 class Receipts:
@@ -75,19 +79,29 @@ class Receipts:
         self._draws: dict[str, tuple[int, set[str]]] = {}
 
     def add(self, records: Iterable[Record], watched_until: int, *, simulated: bool) -> None:
-        """Take in one agent's requests and responses, in any order."""
+        """Take in one agent's requests, responses and decisions, in any order."""
         self.now = max(self.now, watched_until)
         rows: dict[str, tuple[Past, int]] = {}
         decisions: dict[str, int] = {}
         replies: list[tuple[str, int, int]] = []
+        timed_out: set[str] = set()
+        closed: set[str] = set()
         for record in records:
             if record.kind == "request":
                 occasion = self._draw(record) if simulated else self._decision(record, decisions)
                 if occasion is not None and (row := self._ask(record, occasion, watched_until)):
                     rows[record.id] = row
-            elif record.kind == "response" and record.status != "timeout":
+            elif record.kind == "decision" and record.phase != "opened":
+                closed.add(record.decision_id)
+            elif record.kind == "response" and record.status == "timeout":
+                timed_out.add(record.request_id)
+            elif record.kind == "response":
                 at = -_NEVER if record.at_inferred else to_micros(record.at)
                 replies.append((record.request_id, _RECEIVED.index(record.status), at))
+        over = {decisions[name] for name in closed & decisions.keys()}
+        for request_id, (past, place) in rows.items():
+            if request_id in timed_out or past.occasions[place] in over:
+                past.watched_until[place] = _NEVER
         for past, index, at in _matched(replies, rows):
             start = index - index % len(_RECEIVED)
             past.untimed += (

@@ -117,6 +117,22 @@ def test_a_request_in_flight_is_no_failure():
     stopped, other = calls(["complete"] * 29 + [None, None]), Trace("other").run(t=10**6)
     [risk] = estimated(stopped, other, wait_s=5, holdout=0).tools
     assert (risk.fitted_on, risk.in_flight, risk.outcomes["late"].p) == (30, 1, 1 / 30)
+    assert "1 older request whose agent stopped" in risk.notes[0]
+
+
+@pytest.mark.parametrize(
+    "give_up",
+    [
+        lambda trace: trace.answer("r0", "q0", t=5, status="timeout"),
+        lambda trace: trace.commit(t=5, decision="d0"),
+    ],
+    ids=["timeout", "commit"],
+)
+def test_the_failures_of_short_lived_agents_count_as_their_successes_do(give_up):
+    answered = [calls(["complete"], f"lucky-{n}") for n in range(15)]
+    failed = [give_up(calls([None], f"unlucky-{n}")) for n in range(15)]
+    [risk] = estimated(*answered, *failed, Trace("other").run(t=100), wait_s=10, holdout=0).tools
+    assert (risk.outcomes["late"].p, risk.in_flight, risk.notes) == (0.5, 0, [])
 
 
 def test_quick_answers_among_requests_in_flight_do_not_flatter_a_tool():

@@ -133,6 +133,7 @@ def read_receipts(log: Log, agent: str | None) -> Receipts:
         # An outline has no `input`, where an episode's request names its draw.
         simulated = _lab_run(log, name) is not None
         read = read_body if simulated else read_outline
-        calls = (one for one in log.scan(name, upto=upto) if one.kind in ("request", "response"))
+        kinds = ("request", "response") if simulated else ("request", "response", "decision")
+        calls = (one for one in log.scan(name, upto=upto) if one.kind in kinds)
         receipts.add((read(entry.body) for entry in calls), last, simulated=simulated)
     return receipts
