@@ -17,7 +17,7 @@ from tracestore.replay.facts import CommitFact, RequestFact, ResponseFact
 from tracestore.replay.history import History
 from tracestore.replay.links import Links
 from tracestore.replay.mandate import stated_limits
-from tracestore.replay.planning.numbers import micros, seconds
+from tracestore.replay.planning.numbers import MICROS, micros, seconds
 from tracestore.replay.planning.plans import (
     CONFIRMED,
     CRASHED,
@@ -164,6 +164,9 @@ class _Grader:
             self.result.untold[DEADLINE] = "the decision states no `expires_at`"
         for tool, wait in plan.requests:
             asked = to_micros(self.requests[tool][0].at) if tool in self.requests else self.start
+            # On a real clock, requests made at once still follow their plan by a moment.
+            if asked - self.start < MICROS:
+                asked = self.start
             if wait is None:
                 self.fault(DEADLINE, "no_wait", f"The plan states no `wait_s` for {tool}.")
             elif expiry is not None and (over := asked + wait - to_micros(expiry)) > 0:

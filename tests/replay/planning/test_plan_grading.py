@@ -72,6 +72,12 @@ def test_faults(trace, expected):
     assert faults(trace) == expected
 
 
+@pytest.mark.parametrize(("delay", "passed"), [(0.002, True), (1, False)])
+def test_a_wait_up_to_the_expiry_is_in_time_if_the_request_is_made_at_once(delay, passed):
+    trace = Trace().open(t=0, plan=PLAN, expires_at=at(45)).ask(tool="transcript", t=delay)
+    assert graded(trace).passed(DEADLINE) is passed
+
+
 def test_a_limit_loosened_during_the_decision_does_not_excuse_the_action():
     trace = Trace().snapshot(1).open(plan=PLAN).snapshot(2, desk(limit=30))
     trace.ask(tool="transcript").answer().commit(buy=9, uses=CITES, snapshot_version=2)
