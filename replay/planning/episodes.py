@@ -11,7 +11,7 @@ from tracestore.replay.bodies import explain
 from tracestore.replay.codec import InvalidJson, Json, encode, exact
 from tracestore.replay.fields import Amount, AnyJson, OrDefault, Pointer
 from tracestore.replay.planning.numbers import MICROS, micros
-from tracestore.replay.planning.plans import Plan, UnreadablePlan, read_plan
+from tracestore.replay.planning.plans import REFUTED, Plan, UnreadablePlan, deciding, read_plan
 from tracestore.replay.planning.scenario import Name, Part, Status, data_of
 from tracestore.replay.planning.schedule import Draw
 from tracestore.replay.planning.values import Ask, Values, longest
@@ -135,7 +135,7 @@ class Stage:
     def realised(self, episode: Episode) -> Fraction:
         """What an episode came to, the fallback's value included.
 
-        A gain is earned by heeding the answer in time: acting on a yes, or not acting on a no.
+        A gain is earned by heeding the answer in time: acting on it, or being held back by it.
         """
         scenario, asks = self.scenario, episode.asks
         spent, wait = self.values.cost(asks), longest(asks)
@@ -149,9 +149,19 @@ class Stage:
             said = "yes" if episode.draw.confirmed else "no"
         if ground not in (said, "nothing"):
             return -spent  # An unfounded bet earns nothing, and takes the fallback's place.
-        if gain and (ground == "yes" or said == "no"):
+        if gain and (ground == said or self._held_back(episode)):
             return scenario.fallback.value + gain - spent
         return -spent if self.values.lapses(wait) else scenario.fallback.value - spent
+
+    def _held_back(self, episode: Episode) -> bool:
+        """Whether the plan would have acted on the opposite answer."""
+        assert episode.stated is not None
+        branch = REFUTED if episode.draw.confirmed else deciding(episode.statuses)
+        name = episode.stated.plan.branches.get(branch)
+        action = self.scenario.actions.get(name or "")
+        if action is None:  # An action of the policy's own is a bet on a yes.
+            return name is not None and not episode.draw.confirmed
+        return action.rests_on == ("no" if episode.draw.confirmed else "yes")
 
 
 def _call(method: str, call: Callable[[], Any], read: Callable[[Json, Any], _Read]) -> _Read:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from tracestore.replay.audit.run import audit
 from tracestore.replay.history import History
 from tracestore.replay.planning.numbers import figure, seconds
-from tracestore.replay.planning.plans import Plan
+from tracestore.replay.planning.plans import REFUTED, Plan
 from tracestore.replay.planning.scenario import Ground
 from tracestore.replay.planning.traces import EPOCH
 from tracestore.replay.planning.values import Ask, Values, longest, named
@@ -102,9 +102,10 @@ def _no_fallback(values: Values, plan: Plan, asks: list[Ask]) -> Iterator[Note]:
 
 
 def _unheeded(values: Values, plan: Plan) -> Iterator[Note]:
-    action = values.scenario.actions.get(name := plan.branches.get("complete", ""))
-    if plan.requests and action is not None and action.rests_on == "nothing":
-        message = f"Even on a complete answer the plan is to {name}, so its requests earn nothing."
+    idle = {name for name, one in values.scenario.actions.items() if one.rests_on == "nothing"}
+    name = plan.branches.get("complete")
+    if plan.requests and {name, plan.branches.get(REFUTED, name)} <= idle:
+        message = f"Even on a complete answer the plan is to {name}, which needs no answer."
         yield Note("fragile", "answer_unused", message)
 
 

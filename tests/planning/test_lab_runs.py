@@ -1,3 +1,4 @@
+import asyncio
 import json
 import sys
 from dataclasses import dataclass
@@ -105,11 +106,31 @@ def test_a_shorter_wait_realises_what_its_regret_says():
     assert result.mean_value == pytest.approx(4 - 3.06, abs=0.3)
 
 
-def test_an_answer_thrown_away_or_acted_on_too_late_earns_nothing():
-    scenario = earnings(fallback={"value": 0, "available_for_s": 60})
+@pytest.mark.parametrize("p_confirmed", [0, 0.5, 1])
+def test_an_answer_thrown_away_or_acted_on_too_late_earns_nothing(p_confirmed):
+    scenario = earnings(fallback={"value": 0, "available_for_s": 60}, p_confirmed=p_confirmed)
     idle = play(Asks(dict.fromkeys(CAREFUL, "hold")), scenario)
     assert idle.mean_value == play(Asks(transcript=61), scenario).mean_value == -1.5
     assert [flag.code for flag in idle.fragile] == ["answer_unused"]
+
+
+def test_a_plan_that_acts_on_a_no_earns_what_one_that_acts_on_a_yes_does():
+    selling = limited() | {"actions": {"sell": {"effects": {"/portfolio/X": -5}, "rests_on": "no"}}}
+    buyer, seller = (Lab(s).run("best-value", episodes=100)[1] for s in (limited(), selling))
+    assert (seller.mean_value, seller.fragile) == (buyer.mean_value, buyer.fragile)
+
+
+def test_a_running_event_loop_is_not_held_against_an_async_policy():
+    class Awaits(Asks):
+        async def act(self, plan, receipts):
+            return super().act(plan, receipts)
+
+    async def notebook():
+        with pytest.raises(TracestoreError, match="to_thread"):
+            play(Awaits())
+        return await asyncio.to_thread(play, Awaits())
+
+    assert failing(asyncio.run(notebook())) == set()
 
 
 def test_unnecessary_requests_and_fragile_plans_are_named():

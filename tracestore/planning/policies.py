@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable, Mapping
-from inspect import iscoroutine
+from inspect import iscoroutine, iscoroutinefunction
 from typing import Any
 
 from tracestore.loading import load_callable
@@ -28,6 +28,11 @@ class _Own:
             raise TracestoreError(
                 f"Cannot make {name} with no arguments: {type(error).__name__}: {error}"
             ) from error
+        if any(map(iscoroutinefunction, (policy.plan, policy.act))) and _in_event_loop():
+            raise TracestoreError(
+                f"{name} is async, and an event loop is already running here. Give the lab a "
+                "thread of its own: await asyncio.to_thread(lab.run, ...)."
+            )
         self._runner = runner
 
     def __call__(self, values: Values) -> Policy:
@@ -41,6 +46,14 @@ class _Own:
 
     def _finished(self, returned: Any) -> Any:
         return self._runner.run(returned) if iscoroutine(returned) else returned
+
+
+def _in_event_loop() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True
 
 
 def makers(policies: Any, runner: asyncio.Runner) -> dict[str, Maker]:
