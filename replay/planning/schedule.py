@@ -29,6 +29,7 @@ from tracestore.replay.planning.scenario import (
     data_of,
     parse_scenario,
 )
+from tracestore.replay.pointers import tokens
 from tracestore.replay.values import diff
 from tracestore.replay.wording import listed, shown
 
@@ -139,7 +140,7 @@ def parse_header(data: Json, scenario: Scenario) -> Header:
     saved, given = data_of(parse_scenario(header.scenario)), data_of(scenario)
     changes = diff(saved | {"description": None}, given | {"description": None})
     if change := min(changes, key=lambda change: change.path != "/name", default=None):
-        steps = change.path.split("/")[1:]
+        steps = tokens(change.path)
         field = "".join(f"[{step}]" if step.isdigit() else f".{step}" for step in steps)
         raise TracestoreError(
             f"this schedule was made for another scenario: `scenario{field}` is "

@@ -74,6 +74,12 @@ def test_files_as_windows_saves_them(plan, saved):
     assert plan("run s.json --schedule luck.jsonl --json").stdout == clean
 
 
+def test_the_arithmetic_shows_what_a_shared_upstream_costs(plan):
+    assert "P(no gain) is 0.0632, against 0.03 if" in plan("value s.json").stdout
+    Path("s.json").write_text(json.dumps(earnings(upstreams={"vendor": {"outage": 0}})))
+    assert "Shared upstream" not in plan("value s.json").stdout
+
+
 def test_a_saved_schedule_plays_as_its_seed_does(plan):
     plan("schedule s.json --out luck.jsonl --episodes 60 --seed 7")
     plan("schedule s.json --out luck.jsonl --episodes 60 --seed 7")
@@ -87,6 +93,7 @@ def test_a_saved_schedule_plays_as_its_seed_does(plan):
     [
         (lambda text: text.replace('"earnings"', '"merger"'), '`scenario.name` is "merger"'),
         (lambda text: text.replace('"gain":10', '"gain":11'), "`scenario.tools[0].gain` is 11"),
+        (lambda text: text.replace('/X":1', '/X":2'), "buy.effects./portfolio/X` is 2"),
         (lambda text: text.replace('schedule":1', 'schedule":2'), "Upgrade tracestore"),
         (lambda text: text.replace('"episode":9', '"episode":8'), "luck.jsonl:10: `episode` is 8"),
         (lambda text: text.replace('"status":"complete"', '"status":"late"'), "after_s` is"),

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
-from math import floor, log10
+from math import floor, isclose, log10, prod
 
 from tracestore.cli.output import print_table, say
 from tracestore.replay.planning import experiment
@@ -47,9 +47,13 @@ def options(ranked: list[Option], explain: bool) -> None:
     if len(shown) < len(ranked):
         say(f"--explain shows all {len(ranked):,} options.")
     say()
+    alone = {one.tools[0]: float(one.p_no_gain) for one in ranked if len(one.tools) == 1}
     for one in shown if explain else shown[:4]:
         if one.tools:
             say(f"{named(one.tools)}: {_arithmetic(one)}", hang=4)
+        if not isclose(apart := prod(alone[tool] for tool in one.tools), one.p_no_gain):
+            chances = f"{figure(one.p_no_gain)}, against {figure(apart)} if they failed apart"
+            say(f"Shared upstream: P(no gain) is {chances}.", indent=4)
 
 
 def _arithmetic(option: Option) -> str:
@@ -110,7 +114,7 @@ def grades(graded: list[Graded]) -> None:
 
 def _scores(subject: str, marked: list[tuple[str, Marks]]) -> None:
     _table(
-        [subject, *_SCORES.values(), "regret"],
+        [subject, "EV consistency", "deadlines", "support", "validity", "regret"],
         (
             [
                 name,
