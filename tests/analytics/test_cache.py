@@ -5,6 +5,8 @@ import json
 import os
 import shutil
 import subprocess
+import sys
+import tempfile
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
@@ -247,3 +249,46 @@ def test_queries_and_appends_at_once(store):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(work, range(4)))
     assert len(tools(store)) == 12 and check_cache(store._log) == []
+
+
+FORKS = """
+import os, sys, tracestore
+store = tracestore.Store(sys.argv[1])
+request = {"kind": "request", "agent": "a", "at": "2026-01-01T00:00:00Z", "decision_id": "d"}
+store.append(request | {"id": "1", "tool": "first"})
+connection = store.duckdb()
+if not os.fork():
+    sys.exit()
+os.wait()
+store.append(request | {"id": "2", "tool": "second"})
+store.query("FROM calls")
+print(connection.execute("SELECT tool FROM calls").fetchall())
+"""
+
+
+@pytest.mark.parametrize("target", ["forked.db", ":memory:"])
+def test_a_forked_child_that_exits_leaves_its_parents_files(target, tmp_path):
+    done = subprocess.run([sys.executable, "-c", FORKS, target], cwd=tmp_path, capture_output=True)
+    assert done.stdout == b"[('first',)]\n", done.stderr.decode()
+
+
+def test_a_file_that_a_notebook_copied_over_is_made_again(store):
+    ask(store, "a", "risk")
+    assert tools(store) == ["risk"]
+    [path] = parquet(store)
+    with store.duckdb() as connection:
+        connection.execute("CREATE TABLE mine AS SELECT * REPLACE ('made up' AS tool) FROM calls")
+        connection.execute(f"COPY mine TO '{path}' (USE_TMP_FILE false)")
+    assert tools(store) == ["risk"]
+
+
+def test_a_temporary_folder_that_was_cleaned_away_is_replaced_by_a_private_one(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    store = Store(":memory:")
+    ask(store, "a", "risk")
+    assert tools(store) == ["risk"]
+    shutil.rmtree(*tmp_path.iterdir())
+    assert tools(store) == ["risk"]
+    assert [path.stat().st_mode & 0o777 for path in tmp_path.iterdir()] == [0o700]

@@ -37,7 +37,7 @@ def export_parquet(
         files = snapshot.files
     else:
         log.require_agent(agent)
-        files = build_apart(log, VIEWS, log.head().seq, scratch.path / "views", agent)
+        files = build_apart(log, VIEWS, log.head().seq, scratch.path, agent, executor, progress)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with (
@@ -48,7 +48,8 @@ def export_parquet(
                 _write(engine, view, files[view], Path(draft, view))
             return [Path(draft, view).rename(folder / view) for view in VIEWS]
     except (OSError, duckdb.IOException) as error:
-        raise TracestoreError(f"Cannot write to {folder}: {error}") from None
+        reason = getattr(error, "strerror", None) or error
+        raise TracestoreError(f"Cannot write to {folder}: {reason}.") from None
 
 
 def _write(engine: DuckDBPyConnection, view: str, paths: list[Path], folder: Path) -> None:

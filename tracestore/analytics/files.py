@@ -3,10 +3,12 @@
 A reader pins the files that it uses, so that a later refresh in any process leaves them there.
 """
 
+import os
 import weakref
 import zlib
+from collections.abc import Callable
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from importlib.metadata import version
 from pathlib import Path
 from uuid import uuid4
@@ -76,6 +78,12 @@ def segment_of(path: Path, rows: int, weight: int) -> Segment:
     return Segment(path.name, rows, weight, stamp[1], _checksum_at(path, stamp), stamp[2])
 
 
+def when_dropped(owner: object, tidy: Callable[[], object]) -> None:
+    """Call `tidy` once `owner` is gone. A forked child leaves that to its parent."""
+    process = os.getpid()
+    weakref.finalize(owner, lambda: process == os.getpid() and tidy())
+
+
 class Pin:
     """Keeps files from being swept away, until it is dropped or its process ends."""
 
@@ -85,7 +93,7 @@ class Pin:
         listing = folder / f"{uuid4().hex}.pin"
         lock = FileLock(listing.with_suffix(".held"), thread_local=False)
         lock.acquire()
-        weakref.finalize(self, _unpin, listing, lock)
+        when_dropped(self, partial(_unpin, listing, lock))
         listing.write_text("\n".join(segment.name for segment in segments))
 
     def unchanged(self) -> bool:

@@ -87,7 +87,8 @@ def _current(
     log: Log, views: frozenset[str], executor: Executor | None, progress: Progress | None
 ) -> _Open:
     latest = _latest[os.getpid()]
-    if (last := latest.get(log)) is None:
+    # A long-lived process may have lost its private folder to a cleaner of old temporary files.
+    if (last := latest.get(log)) is None or not last[0].scratch.path.is_dir():
         scratch = Scratch()
     else:
         scratch, held = last[0].scratch, set(last[0].pins)

@@ -3,7 +3,6 @@
 import os
 import shutil
 import tempfile
-import weakref
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Executor
 from contextlib import ExitStack, closing
@@ -16,7 +15,7 @@ import duckdb
 
 from tracestore.analytics.derive import lines_in, packed_rows
 from tracestore.analytics.engine import open_engine
-from tracestore.analytics.files import Manifest, Pin, Segment, ViewFolder
+from tracestore.analytics.files import Manifest, Pin, Segment, ViewFolder, when_dropped
 from tracestore.analytics.record_rows import record_lines
 from tracestore.analytics.segments import SegmentWriter
 from tracestore.cache.folder import cache_folder
@@ -33,7 +32,7 @@ class Scratch:
 
     def __init__(self) -> None:
         self.path = Path(tempfile.mkdtemp(prefix="tracestore-"))
-        weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
+        when_dropped(self, partial(shutil.rmtree, self.path, ignore_errors=True))
 
 
 @dataclass(frozen=True)
@@ -119,12 +118,13 @@ def build_apart(
     root: Path,
     agent: str | None = None,
     executor: Executor | None = None,
+    progress: Progress | None = None,
 ) -> dict[str, list[Path]]:
     """The files of `views`, for one agent or all, made from the log alone in a new folder."""
     starts = dict.fromkeys(ViewFolder(root, view) for view in views)
     return {
         folder.view: [folder.path / segment.name for segment in segments]
-        for folder, segments in build(log, starts, upto, agent, executor, None).items()
+        for folder, segments in build(log, starts, upto, agent, executor, progress).items()
     }
 
 
