@@ -57,6 +57,29 @@ def test_tail_starts_where_it_is_told(cli, store):
     assert cli("tail", "-n1", "--no-follow").stdout.endswith("other  run         \\x1b[2Jwipe\n")
 
 
+@pytest.mark.parametrize(
+    ("edit", "command"),
+    [
+        ("ts = 'noon'", ["tail", "--no-follow"]),
+        ("ts = 9e18", ["tail", "--no-follow"]),
+        ("kind = x'00'", ["tail", "--no-follow"]),
+        ("body = '{'", ["tail", "--json"]),
+        ("ts = 'noon'", ["audit"]),
+        ("ts = 'noon'", ["query", "FROM calls"]),
+        ("body = '{'", ["query", "FROM records"]),
+    ],
+)
+def test_a_read_names_a_damaged_record(cli, store, edit, command):
+    with unguarded(store) as sql:
+        sql(f"UPDATE records SET {edit} WHERE seq = 3")
+    assert "position 3 is damaged" in cli(*command, exits=2).stderr
+
+
+def test_a_file_that_cannot_be_made_is_named_as_it_was_given(cli, store):
+    name = "n" * 250
+    assert f"Cannot write {name}: " in cli("export", "--out", name, exits=2).stderr
+
+
 def test_tail_follows_until_interrupted(target):
     filled(target)
     command = ["tracestore", "--db", target, "tail", "-n1", "--jsonl"]

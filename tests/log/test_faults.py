@@ -99,7 +99,8 @@ def test_a_write_that_the_system_cuts_short_leaves_no_trace(tmp_path):
 def test_a_server_restart_is_an_outage_and_no_more(postgres_server, postgres_url):
     with filled(postgres_url) as log, Log(postgres_url) as idle, log.claim("a") as claim:
         idle.append([row("before")])
-        follower, seen = log.follow(after=8), []
+        seen, outages = [], []
+        follower = log.follow(after=8, on_outage=outages.append)
         following = threading.Thread(target=lambda: seen.append(next(follower).id), daemon=True)
         following.start()
         postgres_server.stop()
@@ -107,11 +108,13 @@ def test_a_server_restart_is_an_outage_and_no_more(postgres_server, postgres_url
             for call in (log.head, lambda: log.append([row("during")]), claim.renew):
                 with pytest.raises(StoreUnavailable, match="Cannot use postgresql://"):
                     call()
+            wait_for(lambda: outages, "word of the outage")
         finally:
             postgres_server.start()
         assert idle.append([row("after")]) == Appended(1, 0), "its dead connection is replaced"
         assert log.append([row("during")]) == Appended(1, 0)
         assert wait_for(lambda: seen, "the follower") == ["after"]
+        assert len(outages) == 1
         assert verify(log).ok
         with pytest.raises(TracestoreError, match="already being recorded"):
             Log(postgres_url + "?application_name=another_session").claim("a")

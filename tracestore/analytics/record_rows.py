@@ -6,7 +6,7 @@ import msgspec
 
 from tracestore.analytics.columns import JsonText, RecordRow, line_of, mended
 from tracestore.fleet import Progress
-from tracestore.log.errors import StoreDamaged
+from tracestore.log.errors import damaged_record
 from tracestore.log.rows import Entry
 from tracestore.replay.records import Response
 from tracestore.replay.times import from_micros
@@ -27,9 +27,7 @@ def record_lines(entries: Iterable[Entry], upto: int, progress: Progress | None)
             body = mended(stored)
             lifted, text, at = _lift(body), JsonText(body.decode()), from_micros(ts)
         except (ValueError, TypeError, OverflowError):
-            raise StoreDamaged(
-                f"The record at position {seq} is damaged. Run `tracestore verify`."
-            ) from None
+            raise damaged_record(seq) from None
         status = lifted.status or _DEFAULT_STATUS.get(kind)
         yield line_of(RecordRow(agent, at, seq, kind, id, lifted.tool, status, text))
         if progress and seq % 4096 == 0:

@@ -1,11 +1,18 @@
 """Commands on the log itself: copying, checking, following and upgrading it."""
 
+from __future__ import annotations
+
 import sys
+from contextlib import suppress
+from typing import TYPE_CHECKING
 
 import click
 
 from tracestore.cli.options import POSITION, agent_option, json_option, open_store, store_target
 from tracestore.cli.output import json_bytes, line, note, print_json, progress, say
+
+if TYPE_CHECKING:
+    from tracestore.log.rows import Entry
 
 
 @click.command()
@@ -33,7 +40,8 @@ def export(
     if agent is not None:
         store._log.require_agent(agent)
     if parquet is not None:
-        paths = [str(path) for path in store.export_parquet(parquet, agent=agent)]
+        with progress("Updating the views") as advance:
+            paths = list(map(str, store.export_parquet(parquet, agent=agent, progress=advance)))
         if as_json:
             print_json([{"path": path} for path in paths])
         else:
@@ -139,11 +147,6 @@ def tail(
 
     Ctrl-C ends it. No record is missed or shown twice, also while the server restarts.
     """
-    from contextlib import suppress
-
-    from tracestore.replay.codec import loads
-    from tracestore.replay.times import from_micros
-
     if as_json and (follow or jsonl):
         raise click.UsageError("--json is one document, so it cannot follow. Use --jsonl alone.")
     follow = not as_json if follow is None else follow
@@ -153,19 +156,41 @@ def tail(
     elif agent is not None and not log.has_agent(agent):
         note(f"Waiting for the first record of {agent!r}.")
     after = log.before_last(lines, agent) if after is None else after
-    entries = log.follow(agent, after=after) if follow else log.scan(agent, after=after)
+    if follow:
+        entries = log.follow(agent, after=after, on_outage=lambda why: note(f"{why} Waiting."))
+    else:
+        entries = log.scan(agent, after=after)
     if as_json:
-        print_json([{"seq": entry.seq, "record": loads(entry.body)} for entry in entries])
+        print_json(list(map(_as_data, entries)))
         return
     with suppress(KeyboardInterrupt):
         for entry in entries:
             if jsonl:
-                click.echo(json_bytes({"seq": entry.seq, "record": loads(entry.body)}))
+                click.echo(json_bytes(_as_data(entry)))
             else:
-                time = (
-                    from_micros(entry.ts).isoformat(timespec="milliseconds").removesuffix("+00:00")
-                )
-                line(f"{entry.seq:>7}  {time}Z  {entry.agent}  {entry.kind:<10}  {entry.id}")
+                line(_as_line(entry))
+
+
+def _as_data(entry: Entry) -> dict[str, object]:
+    from tracestore.log.errors import damaged_record
+    from tracestore.replay.codec import loads
+    from tracestore.replay.errors import TracestoreError
+
+    try:
+        return {"seq": entry.seq, "record": loads(entry.body)}
+    except TracestoreError:
+        raise damaged_record(entry.seq) from None
+
+
+def _as_line(entry: Entry) -> str:
+    from tracestore.log.errors import damaged_record
+    from tracestore.replay.times import from_micros
+
+    try:
+        time = from_micros(entry.ts).isoformat(timespec="milliseconds").removesuffix("+00:00")
+        return f"{entry.seq:>7}  {time}Z  {entry.agent}  {entry.kind:<10}  {entry.id}"
+    except (TypeError, OverflowError):
+        raise damaged_record(entry.seq) from None
 
 
 @click.group()

@@ -19,5 +19,10 @@ class StoreDamaged(TracestoreError):
     """The database cannot read its own files, or the log lacks a part."""
 
 
+def damaged_record(seq: int) -> StoreDamaged:
+    """The error for a row that holds what no append could have put there."""
+    return StoreDamaged(f"The record at position {seq} is damaged. Run `tracestore verify`.")
+
+
 class KeyTaken(TracestoreError):
     """The database refused a row whose position, id or state version it already holds."""

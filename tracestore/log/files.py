@@ -33,7 +33,11 @@ def whole_file(out: File, log: Log) -> Iterator[BinaryIO]:
         raise TracestoreError(f"Cannot write {out}: {path.parent} is not a folder.")
     draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.part")
     try:
-        with draft.open("xb") as file:
+        file = draft.open("xb")
+    except OSError as error:
+        raise TracestoreError(f"Cannot write {out}: {error.strerror}.") from None
+    try:
+        with file:
             if path.exists():
                 shutil.copymode(path, draft)
             yield file

@@ -11,7 +11,7 @@ from typing import Any
 from tracestore.log import queries
 from tracestore.log.chain import GENESIS, Sealed
 from tracestore.log.database import Database
-from tracestore.log.errors import StoreDamaged, StoreUnavailable
+from tracestore.log.errors import StoreDamaged, StoreUnavailable, damaged_record
 from tracestore.log.queries import PAGE_ROWS, Query
 from tracestore.log.rows import Entry, Head, Row
 from tracestore.log.timetables import Timetables
@@ -21,7 +21,7 @@ from tracestore.replay.fields import MAX_ID_LENGTH, MAX_INTEGER
 from tracestore.replay.wording import listed
 
 _KEYS_PER_LOOKUP = 5_000
-_POLL_S = 0.1
+_POLL_S, _RETRY_S = 0.1, 1.0
 
 _entry: Callable[[tuple[Any, ...]], Entry] = partial(tuple.__new__, Entry)
 
@@ -95,7 +95,7 @@ class Reader:
         if after <= 0:
             return set(self.agents(upto))
         names = self.database.read(queries.touched, after=_bound(after), upto=_bound(upto))
-        return {name for (name,) in names}
+        return {name for (name,) in names if isinstance(name, str)}
 
     def scan(
         self, agent: str | None = None, *, after: int = 0, upto: int | None = None
@@ -121,18 +121,30 @@ class Reader:
         last = self._positions(agent, queries.positions_by_index, after=0, upto=upto)[-records:]
         return last[0] - 1 if last else upto
 
-    def follow(self, agent: str | None = None, *, after: int = 0) -> Iterator[Entry]:
-        """`scan`, and then each new record as it is appended. It waits out an outage."""
+    def follow(
+        self,
+        agent: str | None = None,
+        *,
+        after: int = 0,
+        on_outage: Callable[[StoreUnavailable], object] | None = None,
+    ) -> Iterator[Entry]:
+        """`scan`, and then each new record as it is appended.
+
+        It waits out an outage, and tells `on_outage` once as each begins.
+        """
+        down = False
         while True:
             try:
                 upto = self.head().seq
                 for entry in self.scan(agent, after=after, upto=upto):
                     after = entry.seq
                     yield entry
-                after = max(after, upto)
-            except StoreUnavailable:
-                time.sleep(10 * _POLL_S)
-            time.sleep(_POLL_S)
+                after, down = max(after, upto), False
+            except StoreUnavailable as error:
+                if on_outage and not down:
+                    on_outage(error)
+                down = True
+            time.sleep(_RETRY_S if down else _POLL_S)
 
     def sealed(self, upto: int) -> Iterator[Sealed]:
         """Whole rows in log order, just as they are stored: in a damaged log, of any type."""
@@ -168,9 +180,13 @@ class Reader:
     def _at(self, positions: Sequence[int], order: Callable[[Any], Any]) -> Iterator[Entry]:
         for start in range(0, len(positions), PAGE_ROWS):
             wanted = dumps(list(positions[start : start + PAGE_ROWS]))
-            for row in sorted(
-                self.database.read(queries.at_positions, positions=wanted), key=order
-            ):
+            page = self.database.read(queries.at_positions, positions=wanted)
+            try:
+                page.sort(key=order)
+            except TypeError:  # SQLite lets an edit put text in place of a time.
+                seq = min(row[0] for row in page if type(row[4]) is not int)
+                raise damaged_record(seq) from None
+            for row in page:
                 yield _entry(self._with_body(row) if row[6] is None else row)
 
     def _with_body(self, row: tuple[Any, ...]) -> Any:
