@@ -159,7 +159,6 @@ def test_a_bad_record_is_named_and_nothing_is_appended(line, said):
 @pytest.mark.parametrize(
     ("data", "said"),
     [
-        (json.dumps(fill()).encode("utf-16"), "UTF-16"),
         (json.dumps(fill("é"), ensure_ascii=False).encode("cp1252"), "Save it as UTF-8"),
         (gzip.compress(json.dumps(STORY).encode())[:-20], "damaged or cut off"),
     ],
@@ -345,3 +344,47 @@ def test_real_position_logs(shared, tmp_path, name):
         found = [(finding.code, finding.record_id) for finding in store.audit().findings]
     faults = ["line-23", "line-25"] if name == "crypto-gpt-5" else []
     assert found == [("unreconciled_change", id) for id in faults]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("packed", [bytes, gzip.compress])
+def test_utf_16_as_powershell_writes_it_gives_the_same_records(log, encoding, packed):
+    """Longer than a block, with characters that take more bytes once recoded."""
+    records = [fill(str(number), details="€📈é" * 40_000) for number in range(6)]
+    text = "\ufeff" + "".join(json.dumps(one, ensure_ascii=False) + "\r\n" for one in records)
+    assert ingest(log, BytesIO(packed(text.encode(encoding)))).appended == 6
+    assert ingest(log, stream(*records)).already_present == 6
+
+
+def test_utf_16_that_is_cut_in_a_character_names_its_last_line():
+    text = json.dumps(fill()) + "\r\n" + json.dumps(fill("y"))
+    assert ":2: the last line is cut off" in refusal(BytesIO(text.encode("utf-16")[:-9]))
+
+
+def test_a_file_that_is_open_as_text_is_refused():
+    with open(SAMPLES / "late_answer.jsonl") as file:
+        assert 'open it with "rb"' in refusal(file)
+
+
+@pytest.mark.parametrize("packed", [bytes, gzip.compress])
+def test_skip_bad_before_a_glob_does_not_destroy_the_first_trace(cli, packed):
+    first = packed(stream(fill()).read())
+    Path("a").write_bytes(first)
+    Path("b").write_bytes(stream(fill("y")).read())
+    assert "holds other data" in cli("ingest", "--skip-bad", "a", "b", exits=2).stderr
+    assert Path("a").read_bytes() == first
+
+
+def test_skip_bad_replaces_its_own_earlier_file(cli):
+    for text in ("first", "second"):
+        Path("t").write_text(text)
+        cli("ingest", "t", "--skip-bad", "bad")
+    assert [entry["text"] for entry in read_lines(Path("bad"))] == ["second"]
+    assert "needs the name of a file" in cli("ingest", "t", "--skip-bad", "-", exits=2).stderr
+
+
+def test_a_format_that_shows_late_in_a_file_is_refused_with_the_file_s_name(cli):
+    talk = [{"role": "user", "content": "Hello"}] * 30
+    Path("chat").write_text(json.dumps([*talk, {"role": "tool", "content": "5"}]))
+    refused = cli("ingest", "chat", "--format", "anthropic", exits=2).stderr
+    assert "chat holds OpenAI messages, not Anthropic messages. Pass --format openai." in refused

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import tzinfo
 from itertools import islice
 from pkgutil import resolve_name
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, Self
 
 from tracestore.importers.documents import Bad, Document
 from tracestore.importers.messages import looks_like_chat
@@ -39,6 +39,15 @@ class Options:
     timezone: tzinfo | None = None
     keep_unknown: bool = False
     messages: str | None = None
+
+
+class OtherFormat(Exception):
+    """The file is not in the chosen format. The message goes on from the file's name."""
+
+    @classmethod
+    def named(cls, name: str, chosen: "type[Format]") -> Self:
+        holds = format_named(name).description
+        return cls(f"holds {holds}, not {chosen.description}. Pass --format {name}.")
 
 
 class Found(NamedTuple):
@@ -114,7 +123,7 @@ def format_named(name: str) -> type[Format]:
 
 
 def of_format(
-    chosen: str, documents: Iterable[Document | Bad], name: str, start: bytes
+    chosen: str, documents: Iterable[Document | Bad], start: bytes
 ) -> Iterator[Document | Bad]:
     """The documents of a file that starts with these bytes, unless the first few are another's."""
     own, rest, chat = format_named(chosen), iter(documents), False
@@ -124,26 +133,21 @@ def of_format(
             chat = False
             yield document
             break
-        _refuse_other(own, value, name, start)
+        _refuse_other(own, value, start)
         chat = chat or (chosen not in TRANSCRIPTS and looks_like_chat(value))
         yield document
     if chat:
-        raise TracestoreError(
-            f"{name} holds chat messages, not {own.description}. "
+        raise OtherFormat(
+            f"holds chat messages, not {own.description}. "
             "Pass --format openai or --format anthropic."
         )
     yield from rest
 
 
-def _refuse_other(own: type[Format], value: Json, name: str, start: bytes) -> None:
+def _refuse_other(own: type[Format], value: Json, start: bytes) -> None:
     if type(value) is dict and "tracestore_sealed" in value:
-        raise TracestoreError(
-            f"{name} is a sealed export. Load it into a new store with `tracestore restore`."
-        )
-    for format_name in FORMATS:
-        other = format_named(format_name)
+        raise OtherFormat("is a sealed export. Load it into a new store with `tracestore restore`.")
+    for name in FORMATS:
+        other = format_named(name)
         if other.recognises(value) or (value is None and other.is_binary(start)):
-            raise TracestoreError(
-                f"{name} holds {other.description}, not {own.description}. "
-                f"Pass --format {format_name}."
-            )
+            raise OtherFormat.named(name, own)

@@ -2,6 +2,7 @@
 
 import os
 import time
+from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, closing, suppress
@@ -12,7 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from tracestore.importers.conflicts import Sieve
 from tracestore.importers.formats import TRANSCRIPTS, Options, format_named
-from tracestore.importers.rejects import Rejects
+from tracestore.importers.rejects import OPENING, Rejects
 from tracestore.importers.sources import File, open_source
 from tracestore.importers.spool import Spool
 from tracestore.importers.workers import Workers
@@ -130,7 +131,7 @@ def _existing(target: str | os.PathLike[str], stack: ExitStack) -> tuple[str, Lo
 
 
 def _refuse_overwriting(skip_bad: str | os.PathLike[str], inputs: list[File], store: str) -> None:
-    taken = os.path.realpath(skip_bad) in (store, f"{store}-wal")
+    taken = os.path.realpath(skip_bad) in (store, f"{store}-wal", f"{store}-shm")
     for file in inputs:
         with suppress(OSError):
             found = os.stat(file if isinstance(file, str | os.PathLike) else file.fileno())
@@ -139,6 +140,23 @@ def _refuse_overwriting(skip_bad: str | os.PathLike[str], inputs: list[File], st
         raise TracestoreError(
             f"--skip-bad would write over {skip_bad}, which is in use here. Name another file."
         )
+    if os.fspath(skip_bad) == "-":
+        raise TracestoreError("--skip-bad needs the name of a file to write, such as bad.jsonl.")
+    if os.path.isfile(skip_bad) and _holds_traces(skip_bad):
+        # As after `--skip-bad *.jsonl`, which takes the first input for the flag's file.
+        raise TracestoreError(
+            f"--skip-bad would write over {skip_bad}, which holds other data. The flag takes the "
+            "name of a file to write: --skip-bad bad.jsonl FILE..."
+        )
+
+
+def _holds_traces(path: str | os.PathLike[str]) -> bool:
+    """Whether a file is protobuf, or JSON that is not an earlier import's rejects."""
+    with open_source(path) as (source, _):
+        start = source.peek()
+    if format_named("otlp").is_binary(start):
+        return True
+    return start.lstrip(BOM_UTF8).lstrip()[:1] in (b"{", b"[") and not start.startswith(OPENING)
 
 
 def _read(

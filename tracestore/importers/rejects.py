@@ -9,6 +9,8 @@ from tracestore.replay.codec import InvalidJson, Json, encode, loads
 from tracestore.replay.errors import TracestoreError
 
 MOST_SHOWN = 10
+OPENING = b'{"file":'
+"""How each line of the file starts."""
 
 
 def where(name: str, line: int, item: int) -> str:

@@ -4,11 +4,11 @@ import gzip
 import os
 import re
 import zlib
-from codecs import BOM_UTF16_BE, BOM_UTF16_LE
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE, EncodedFile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from io import BytesIO
-from typing import BinaryIO, NamedTuple, TypeAlias
+from io import BytesIO, TextIOBase
+from typing import Any, BinaryIO, NamedTuple, TypeAlias
 
 from tracestore.importers.documents import BLOCK, Bad, Document, Scanner, TooLarge
 from tracestore.replay.bodies import MAX_RECORD_BYTES
@@ -32,7 +32,7 @@ class Piece(NamedTuple):
 
 
 class Source:
-    """One input, unzipped. What a method has returned is used up, except by `peek`."""
+    """One input. What a method has returned is used up, except by `peek`."""
 
     def __init__(self, name: str, stream: BinaryIO) -> None:
         self.name = name
@@ -41,7 +41,7 @@ class Source:
         self._stream, self._ahead, self._line = stream, b"", 1
 
     def read(self, size: int) -> bytes:
-        """Up to `size` bytes; none only at the end."""
+        """Up to `size` bytes, or characters if they are recoded; none only at the end."""
         if self._ahead:
             data, self._ahead = self._ahead[:size], self._ahead[size:]
             return data
@@ -83,8 +83,6 @@ class Source:
 
     def documents(self) -> Iterator[Document | Bad]:
         """The JSON documents, and what stands in the place of one but cannot be read."""
-        if self.peek(2) in (BOM_UTF16_LE, BOM_UTF16_BE):
-            raise TracestoreError(f"{self.name}: the file is UTF-16 text. Save it as UTF-8.")
         try:
             yield from Scanner(self.read, self._line)
         except TooLarge as error:
@@ -100,17 +98,21 @@ class Source:
 
 @contextmanager
 def open_source(file: File) -> Iterator[tuple[Source, Source]]:
-    """The file's content, and the file as stored, whose `position` measures progress."""
+    """The file's content, unzipped and in UTF-8, and the file as stored, to measure progress."""
     with ExitStack() as stack:
         if isinstance(file, str | os.PathLike):
             try:
                 stored = Source(os.fspath(file), stack.enter_context(open(file, "rb")))
             except OSError as error:
                 raise TracestoreError(f"{os.fspath(file)}: {error.strerror}.") from None
+        elif isinstance(file, TextIOBase):
+            raise TracestoreError('the file is open as text. Pass its path, or open it with "rb".')
         else:
             stored = Source(str(getattr(file, "name", "<stream>")), file)
-        if stored.peek(2) != b"\x1f\x8b":
-            yield stored, stored
-        else:
-            unzipped = stack.enter_context(gzip.open(stored))  # type: ignore[call-overload]
-            yield Source(stored.name, unzipped), stored
+        content: Any = stored
+        if content.peek(2) == b"\x1f\x8b":
+            unzipped: Any = stack.enter_context(gzip.open(content))
+            content = Source(stored.name, unzipped)
+        if content.peek(2) in (BOM_UTF16_LE, BOM_UTF16_BE):  # As Windows PowerShell's `>` writes.
+            content = Source(stored.name, EncodedFile(content, "utf-8", "utf-16", "surrogatepass"))
+        yield content, stored

@@ -10,7 +10,7 @@ from typing import ClassVar
 
 from tracestore.importers.conversations import Conversation
 from tracestore.importers.documents import Bad, Document
-from tracestore.importers.formats import Format, Found, Options, format_named
+from tracestore.importers.formats import Format, Found, Options, OtherFormat, format_named
 from tracestore.importers.messages import (
     ASIDE,
     ASSISTANT,
@@ -31,7 +31,7 @@ from tracestore.importers.messages import (
     unwrapped,
 )
 from tracestore.replay.codec import Json
-from tracestore.replay.errors import InvalidRecord, TracestoreError
+from tracestore.replay.errors import InvalidRecord
 from tracestore.replay.pointers import value_at
 from tracestore.replay.times import parse_time
 from tracestore.replay.values import fingerprint
@@ -166,10 +166,7 @@ class Transcript(Format):
 
     def _refuse_rival(self, item: Data) -> None:
         if self._rival.marks(item) and not self.marks(item):
-            raise TracestoreError(
-                f"the input holds {self._rival.description}, not {self.description}. "
-                f"Pass --format {self.rival}."
-            )
+            raise OtherFormat.named(self.rival, type(self))
 
     def _time(self, item: Data) -> datetime | None:
         for name in _TIMES:

@@ -12,7 +12,7 @@ from threading import Thread
 from typing import Self
 
 from tracestore.importers.batches import Batch, batches, piece_batches
-from tracestore.importers.formats import SAMPLE, Options, format_named, of_format
+from tracestore.importers.formats import SAMPLE, Options, OtherFormat, format_named, of_format
 from tracestore.importers.sources import Piece, Source
 from tracestore.replay.errors import TracestoreError
 
@@ -35,11 +35,17 @@ class Workers:
             self._pool.shutdown(cancel_futures=True)
 
     def batches(self, source: Source) -> Iterator[Batch]:
+        try:
+            yield from self._batches(source)
+        except OtherFormat as error:
+            raise TracestoreError(f"{source.name} {error}") from None
+
+    def _batches(self, source: Source) -> Iterator[Batch]:
         options, chosen, start = self._options, format_named(self._options.format), source.peek()
         if chosen.is_binary(start):
             yield from batches(chosen(options).binary_documents(source), options)
             return
-        checked = partial(of_format, options.format, name=source.name, start=start)
+        checked = partial(of_format, options.format, start=start)
         pieces = source.pieces()
         if self._count > 1 and chosen.independent and (first := next(pieces, None)):
             deque(checked(islice(first.documents(), SAMPLE)), maxlen=0)

@@ -36,8 +36,8 @@ JSON, PROTOBUF = "application/json", "application/x-protobuf"
 
 _AT_ONCE = 2
 """Requests in worker threads. More would only wait for the append lock, and keep pages waiting."""
-_TURN_TIMEOUT_S = 30.0
-"""Bodies that wait for a thread are held in memory, so a stuck store must not pile them up."""
+_TURN_TIMEOUT_S = 7.0
+"""Exporters give up after 10 seconds, and a stuck store must not pile their bodies up in memory."""
 _MOST_MESSAGES = 5
 _RPC_CODES = {400: 3, 405: 12, 413: 8, 415: 3, 503: 14}
 _HEADERS = {405: {"Allow": "POST"}, 503: {"Retry-After": "1"}}
@@ -176,7 +176,7 @@ def _converted(value: Json, receipt: _Receipt) -> list[_Converted]:
         try:
             rows = [(order, row_of(record)) for order, record in convert(raw, origin)]
         except InvalidRecord as error:
-            receipt.reject(label_of(raw), error)
+            receipt.reject(label_of(raw), str(error).replace(", or pass --timezone", ""))
             continue
         if rows:
             spans.append(_Converted(label_of(raw), rows))

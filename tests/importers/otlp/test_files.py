@@ -6,6 +6,7 @@ import subprocess
 import sys
 from decimal import Decimal
 from io import BytesIO
+from zoneinfo import ZoneInfo
 
 import pytest
 from google.protobuf.json_format import MessageToJson
@@ -189,3 +190,11 @@ def test_public_traces(shared, folder):
             assert (answer.status == "error") == tool["error"]
             assert (answer.output is not None) == tool["has_result"]
             assert tool["call_id"] in (None, *question.meta["attributes"].values())
+
+
+def test_timezone_serves_the_times_in_attributes():
+    data = lines(request(span(1, RISK | {"tracestore.deadline": "2026-05-04 10:00"})))
+    with pytest.raises(TracestoreError, match="or pass --timezone"):
+        records(data)
+    asked, _ = records(data, timezone=ZoneInfo("Europe/Paris"))
+    assert asked["deadline"] == "2026-05-04T08:00:00Z"

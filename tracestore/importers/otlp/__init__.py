@@ -11,6 +11,7 @@ from tracestore.importers.otlp.spans import label_of, raw_spans, request_in
 from tracestore.importers.sources import Source
 from tracestore.replay.codec import Json
 from tracestore.replay.errors import InvalidRecord
+from tracestore.replay.fields import Reading
 
 _OTHER_SIGNALS = ("resourceLogs", "resourceMetrics", "resourceProfiles")
 
@@ -37,9 +38,10 @@ class Otlp(Format):
             self._pass_over(value)
             return
         placed: list[Placed] = []
+        reading = Reading(decoded=True, timezone=self.options.timezone)
         for raw, origin in list(raw_spans(request)):
             try:
-                records = convert(raw, origin, self.options.agent)
+                records = convert(raw, origin, self.options.agent, reading)
             except InvalidRecord as error:
                 yield Bad(line, item, f"{label_of(raw)}: {error}", origin.request_of(raw))
                 continue

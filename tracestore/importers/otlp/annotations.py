@@ -5,9 +5,10 @@ from difflib import get_close_matches
 
 from tracestore.importers.otlp.payloads import parsed, unpacked
 from tracestore.importers.otlp.spans import Attributes
-from tracestore.replay.bodies import DECODED, parse_record
+from tracestore.replay.bodies import parse_record
 from tracestore.replay.codec import InvalidJson, Json
 from tracestore.replay.errors import InvalidRecord
+from tracestore.replay.fields import Reading
 from tracestore.replay.records import Record
 from tracestore.replay.wording import listed, shown
 
@@ -83,16 +84,16 @@ def event_fields(attributes: Attributes, kind: str, trace: str) -> Attributes:
     return _fields(attributes, names, allowed, "this event", trace)
 
 
-def record_of(data: Attributes, allowed: tuple[str, ...]) -> Record:
+def record_of(data: Attributes, allowed: tuple[str, ...], reading: Reading) -> Record:
     """Validate a record. A refusal speaks of the attributes, not of the fields that they set."""
     try:
-        return parse_record(data, DECODED)
+        return parse_record(data, reading)
     except InvalidRecord as error:
         reason = _FIELD_IN_MESSAGE.sub(
             lambda match: f"`{PREFIX}{match[1]}" if match[1] in allowed else match[0], str(error)
         )
         reason = reason.replace(f"`{PREFIX}agent`", f"`{PREFIX}agent` or `service.name`")
-        raise InvalidRecord(reason.replace(", or pass --timezone", "")) from None
+        raise InvalidRecord(reason) from None
 
 
 def _fields(

@@ -15,8 +15,10 @@ from tracestore.importers.otlp.spans import (
     events_of,
     span_of,
 )
+from tracestore.replay.bodies import DECODED
 from tracestore.replay.codec import Json
 from tracestore.replay.errors import InvalidRecord
+from tracestore.replay.fields import Reading
 from tracestore.replay.records import Record
 from tracestore.replay.times import format_time, from_micros
 from tracestore.replay.wording import shown
@@ -36,7 +38,9 @@ class Placed(NamedTuple):
     record: Record
 
 
-def convert(raw: Json, origin: Origin, agent: str | None = None) -> list[Placed]:
+def convert(
+    raw: Json, origin: Origin, agent: str | None = None, reading: Reading = DECODED
+) -> list[Placed]:
     """All of a span's records, or none if it is of no interest. Raises InvalidRecord."""
     attributes, events = attributes_of(raw), events_of(raw)
     kind = payloads.kind_of(attributes)
@@ -46,11 +50,14 @@ def convert(raw: Json, origin: Origin, agent: str | None = None) -> list[Placed]
             return []
     if payloads.is_placeholder(attributes):
         return []
-    return list(_Conversion(span_of(raw, attributes, events, origin), kind, agent).records())
+    return list(
+        _Conversion(span_of(raw, attributes, events, origin), kind, agent, reading).records()
+    )
 
 
 class _Conversion:
-    def __init__(self, span: Span, kind: Kind | None, agent: str | None) -> None:
+    def __init__(self, span: Span, kind: Kind | None, agent: str | None, reading: Reading) -> None:
+        self.reading = reading
         self.span, self.kind, self.key, self.renamed = span, kind, span.key, agent
         self.stated = stated = annotations.span_fields(span.attributes, kind, span.trace)
         self.agent = stated.get("agent") or annotations.agent_of(span.origin.resource)
@@ -171,7 +178,8 @@ class _Conversion:
     ) -> Placed:
         data["agent"] = self.renamed or data.get("agent", self.agent)
         data["at"] = from_micros(micros)
-        return Placed((micros, nanos, _RANKS[step], self.key), annotations.record_of(data, allowed))
+        record = annotations.record_of(data, allowed, self.reading)
+        return Placed((micros, nanos, _RANKS[step], self.key), record)
 
 
 def _kept(event: Event) -> Json:
