@@ -19,6 +19,7 @@ from tests.support import Trace
 from tracestore.analytics import files, refresh, segments
 from tracestore.analytics.check import check_cache
 from tracestore.analytics.columns import VIEWS
+from tracestore.analytics.engine import open_engine, open_views
 from tracestore.analytics.files import ViewFolder, segment_of
 from tracestore.analytics.refresh import views_root
 from tracestore.store import Store
@@ -292,3 +293,26 @@ def test_a_temporary_folder_that_was_cleaned_away_is_replaced_by_a_private_one(
     shutil.rmtree(*tmp_path.iterdir())
     assert tools(store) == ["risk"]
     assert [path.stat().st_mode & 0o777 for path in tmp_path.iterdir()] == [0o700]
+
+
+def test_a_cache_deleted_just_after_its_refresh_is_done_without(store, monkeypatch):
+    def deleted_first(*arguments):
+        shutil.rmtree(views_root(store._log), ignore_errors=True)
+        return open_views(*arguments)
+
+    monkeypatch.setattr("tracestore.analytics.query.open_views", deleted_first)
+    ask(store, "a", "risk")
+    assert tools(store) == ["risk"]
+    assert store.duckdb().execute(TOOLS).fetchall() == [("risk",)]
+
+
+def test_writers_that_lost_their_lock_with_the_cache_keep_their_rows_apart(tmp_path):
+    folder, engine = ViewFolder(tmp_path, "runs"), open_engine(None)
+    writers = {agent: segments.SegmentWriter(engine, folder, []) for agent in ("one", "two")}
+    for agent, writer in writers.items():
+        writer.add([json.dumps({"agent": agent}).encode() + b"\n"])
+    for agent, writer in writers.items():
+        [segment] = writer.finish()
+        assert engine.sql(f"SELECT agent FROM '{folder.path / segment.name}'").fetchall() == [
+            (agent,)
+        ]

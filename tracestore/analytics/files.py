@@ -97,7 +97,7 @@ class Pin:
         listing.write_text("\n".join(segment.name for segment in segments))
 
     def unchanged(self) -> bool:
-        return self._stamps == list(map(stamp_of, self.paths))
+        return None not in self._stamps and self._stamps == list(map(stamp_of, self.paths))
 
 
 def _unpin(listing: Path, lock: BaseFileLock) -> None:

@@ -3,7 +3,7 @@
 import os
 import weakref
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -99,19 +99,29 @@ def _current(
         # Its files need stay only for the queries that are still running.
         del last
         latest.pop(log, None)
-    snapshot = refresh(log, views, scratch, executor, progress)
-    latest[log] = opened = snapshot, _database(snapshot)
+    latest[log] = opened = _open(log, views, scratch, executor, progress)
     return opened
 
 
-def _database(snapshot: Snapshot) -> DuckDBPyConnection:
-    return open_views(snapshot.files, snapshot.scratch.path / uuid4().hex)
+def _open(
+    log: Log,
+    views: Collection[str],
+    scratch: Scratch,
+    executor: Executor | None,
+    progress: Progress | None,
+) -> _Open:
+    spill = scratch.path / uuid4().hex
+    snapshot = refresh(log, views, scratch, executor, progress)
+    try:
+        return snapshot, open_views(snapshot.files, spill)
+    except duckdb.Error:  # The cache was deleted a moment ago.
+        snapshot = refresh(log, views, scratch, executor, progress, cached=False)
+        return snapshot, open_views(snapshot.files, spill)
 
 
 def connect(log: Log, *, executor: Executor | None = None) -> DuckDBPyConnection:
     """A DuckDB connection of the caller's own, with every view as of now."""
-    snapshot = refresh(log, VIEWS, Scratch(), executor)
-    connection = _database(snapshot)
+    snapshot, connection = _open(log, VIEWS, Scratch(), executor, None)
     # The finaliser holds the snapshot, and so its files, for as long as the connection lives.
     weakref.finalize(connection, lambda: snapshot)
     return connection

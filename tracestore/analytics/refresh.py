@@ -63,10 +63,12 @@ def refresh(
     scratch: Scratch,
     executor: Executor | None = None,
     progress: Progress | None = None,
+    *,
+    cached: bool = True,
 ) -> Snapshot:
     """`views` at the head of the log: in the cache, or else, if that fails, in `scratch`."""
     attempt = partial(_refresh_in, log, sorted(views), executor, progress)
-    if root := views_root(log):
+    if cached and (root := views_root(log)):
         try:
             return Snapshot(*attempt(root), scratch)
         except (OSError, duckdb.Error):

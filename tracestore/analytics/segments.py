@@ -24,7 +24,8 @@ class SegmentWriter:
         self, engine: DuckDBPyConnection, folder: ViewFolder, segments: list[Segment]
     ) -> None:
         self._engine, self._folder, self._segments = engine, folder, segments
-        self._staged_path = folder.path / "staged.jsonl"
+        # A name of its own: if the cache is deleted, its lock goes too, and a second writer starts.
+        self._staged_path = folder.path / f"{uuid4().hex}.jsonl"
         self._staged: BinaryIO | None = None
         self._rows = self._weight = self._longest = 0
 
