@@ -1,5 +1,6 @@
 """The log's commands, as a user runs them."""
 
+import os
 import signal
 import subprocess
 
@@ -45,6 +46,13 @@ def test_verify_takes_what_head_prints(cli, store):
         sql("DELETE FROM records WHERE seq = 8")
     assert "Record 8 is missing" in cli("verify", "--head", head, exits=1).stdout
     assert "SEQ:HASH" in cli("verify", "--head", "8", exits=2).stderr
+
+
+def test_a_store_that_was_cut_short_fails_the_check(cli, store):
+    os.truncate(store, os.path.getsize(store) // 2)
+    result = loads(cli("verify", "--json", exits=1).stdout)
+    assert (result["ok"], result["first_bad_seq"]) == (False, None)
+    assert "is damaged" in result["problems"][0]
 
 
 def test_tail_starts_where_it_is_told(cli, store):

@@ -106,10 +106,17 @@ def verify(saved: str | None, deep: bool, as_json: bool) -> None:
     Names the first position at fault, and exits 1. Only a saved head shows a cut-off tail or a
     chain that was recomputed.
     """
+    from tracestore.log.errors import StoreDamaged
+    from tracestore.log.verify import unopened
     from tracestore.replay.wording import counted
 
-    with progress("Verifying") as advance:
-        result = open_store().verify(saved, deep=deep, progress=advance)
+    try:
+        store = open_store()
+    except StoreDamaged as error:
+        result = unopened(error)
+    else:
+        with progress("Verifying") as advance:
+            result = store.verify(saved, deep=deep, progress=advance)
     if as_json:
         print_json(result)
     elif result.ok:

@@ -107,6 +107,11 @@ def verify(
     return Verification(not problems, records, walk.first_bad_seq, current, problems)
 
 
+def unopened(error: StoreDamaged) -> Verification:
+    """The result for a store that is too damaged to open, such as a file that was cut short."""
+    return Verification(False, 0, None, Head(0, GENESIS.hex()), [str(error)])
+
+
 def _trigger_problems(database: Database) -> Iterator[str]:
     ours, found = database.triggers, database.trigger_definitions()
     if broken := sorted(name for name in ours if found.get(name, "").split() != ours[name].split()):
