@@ -16,6 +16,7 @@ from tracestore.replay.facts import (
     StepFact,
 )
 from tracestore.replay.history import History
+from tracestore.replay.pointers import MISSING, value_at
 from tracestore.replay.records import ClaimType, Disposition
 from tracestore.replay.times import format_time
 from tracestore.replay.values import Change
@@ -108,7 +109,7 @@ def admit_claim(
     elif cause == "foreign":
         reason = f"it was worked out for another decision, {request.decision.id}"
     else:
-        reason = _freshness(depends_on, (commit or response).current)
+        reason = _freshness(history, depends_on, request.bound, (commit or response).current)
     changed = changes(history, found) if found else []
     return ClaimAdmission(
         claim.id, claim.type, disposition, reason, claim.source_at, depends_on, changed
@@ -125,12 +126,23 @@ def _staleness(
     return f"{expiry}, at {format_time(claim.valid_until)}{also}"
 
 
-def _freshness(depends_on: list[str], current: int | None) -> str:
+def _freshness(
+    history: History, depends_on: list[str], bound: int | None, current: int | None
+) -> str:
     if not depends_on:
         return "it depends on nothing in the state"
     if current is None:
         return "no state had been recorded, so no change could be seen"
-    return f"{listed(pointer or 'the state' for pointer in depends_on)} had not changed"
+    if bound is not None and bound > current:
+        return f"it is about version {bound}, which the state had not reached"
+    unchanged = f"{listed(pointer or 'the state' for pointer in depends_on)} had not changed"
+    if (state := history.states.get(current)) is not None:
+        absent = [
+            one for one in depends_on if one != "/mandate" and value_at(state, one) is MISSING
+        ]
+        if absent:
+            return f"{unchanged}, but the state has nothing at {listed(absent)}"
+    return unchanged
 
 
 def _ending(decision: DecisionLife) -> str:

@@ -1,14 +1,18 @@
 """The cause of an incident, in one sentence."""
 
 from collections.abc import Sequence
+from decimal import Decimal
+from functools import reduce
 
 from tracestore.replay.admission import admit_claim
-from tracestore.replay.amounts import amount
+from tracestore.replay.amounts import EXACT, ZERO, amount
 from tracestore.replay.audit import commits, states
 from tracestore.replay.audit.findings import Finding
 from tracestore.replay.audit.run import findings_on
-from tracestore.replay.facts import CommitFact, RequestFact, StateFact
+from tracestore.replay.facts import CommitFact, OutcomeFact, RequestFact, StateFact
 from tracestore.replay.links import Links
+from tracestore.replay.pointers import value_at
+from tracestore.replay.values import Change, equal
 from tracestore.replay.wording import shown
 
 _OTHER_CAUSES = (
@@ -18,7 +22,7 @@ _OTHER_CAUSES = (
     commits.deadline_missed,
 )
 """What else can lead a commit astray than a stale claim, the most telling first."""
-_VERSIONS_BACK = 32
+_VERSIONS_BACK = 16
 
 
 def headline(links: Links, findings: Sequence[Finding]) -> str:
@@ -35,12 +39,14 @@ def headline(links: Links, findings: Sequence[Finding]) -> str:
 def _bad_commit(links: Links, commit: CommitFact, findings: Sequence[Finding]) -> str:
     case, agent = commits.Case(links.history, commit), links.history.agent
     others = (text.removeprefix(commit.id)[1:-1] for rule in _OTHER_CAUSES for text in rule(case))
-    cause, stale_value = _stale_claim(case) or (next(others, None), None)
+    cause, changes = _stale_claim(case) or (next(others, None), [])
     for pointer, held, total, how in commits.breaches(case):
-        verb = "took" if links.execution(commit) == "executed" else "would have taken"
-        what = "that" if stale_value == (pointer, held) else f"{pointer} from {held:f}"
+        verb = _verb(links, commit, pointer, EXACT.subtract(total, held))
+        named = [(one.path, amount(one.after)) for one in changes] == [(pointer, held)]
+        what = "that" if named else f"{pointer} from {held:f}"
         harm = f"its {commit.action_type} {verb} {what} to {total:f}, {how}"
-        return f"{agent} {cause}, so {harm}." if cause else f"{agent} overran a limit: {harm}."
+        link = "so" if any(one.path == pointer for one in changes) else "and"
+        return f"{agent} {cause}, {link} {harm}." if cause else f"{agent} overran a limit: {harm}."
     for finding in findings:
         if state := links.history.find(finding.record_id, StateFact):
             for pointer, total, how in states.new_breaches(states.Case(links, state)):
@@ -48,8 +54,18 @@ def _bad_commit(links: Links, commit: CommitFact, findings: Sequence[Finding]) -
     return f"{agent} {cause}."
 
 
-def _stale_claim(case: commits.Case) -> tuple[str, object] | None:
-    """A clause on the first stale claim that was relied on, and the pointer and value it names."""
+def _verb(links: Links, commit: CommitFact, pointer: str, effect: Decimal) -> str:
+    """What the action did, as far as its fills bear that out."""
+    outcomes = (fact for fact in links.following(commit) if isinstance(fact, OutcomeFact))
+    fills = [fill for fill in outcomes if fill.is_fill and links.first_report(fill) is fill]
+    added = (Decimal(dict(links.effects_of(fill) or ()).get(pointer, 0)) for fill in fills)
+    if reduce(EXACT.add, added, ZERO) == effect:
+        return "took"
+    return "would have taken" if links.execution(commit) == "blocked" else "set out to take"
+
+
+def _stale_claim(case: commits.Case) -> tuple[str, list[Change]] | None:
+    """A clause on the first stale claim that was relied on, and what changed under it."""
     history = case.history
     for (response, claim), disposition in case.cited.items():
         request = history.find(response.request_id, RequestFact)
@@ -62,10 +78,10 @@ def _stale_claim(case: commits.Case) -> tuple[str, object] | None:
         relied = f"relied on {shown(text, 120) if text else 'an answer'} from {request.tool}"
         admission = admit_claim(history, claim, response, case.commit)
         if len(admission.changes) != 1:
-            return f"{relied}, but {admission.reason}", None
+            return f"{relied}, but {admission.reason}", admission.changes
         [change] = admission.changes
         went = f"{change.path} had gone from {shown(change.before)} to {shown(change.after)}"
-        return f"{relied}, but {went} since it asked", (change.path, amount(change.after))
+        return f"{relied}, but {went} since it asked", [change]
     return None
 
 
@@ -88,12 +104,17 @@ def written_from(links: Links, fact: StateFact) -> int | None:
 
     That is the mark of a writer that read a state, and saved it after others had moved on.
     """
-    case = states.Case(links, fact)
+    case, versions = states.Case(links, fact), links.history.states
+    if (mismatch := next(states.mismatches(case), None)) is None:
+        return None
+    pointer = mismatch[0]
+    wrong = value_at(case.before, pointer)
     for _ in range(_VERSIONS_BACK):
         if case.previous is None:
             break
-        case.previous = links.history.states.predecessor(case.previous)
-        case.before = links.history.states.get(case.previous)
-        if case.before is not None and not any(states.mismatches(case)):
+        case.previous = versions.predecessor(case.previous)
+        case.before = versions.get(case.previous)
+        differs = case.before is not None and not equal(value_at(case.before, pointer), wrong)
+        if differs and not any(states.mismatches(case)):
             return case.previous
     return None

@@ -20,4 +20,6 @@ def nearest(name: str, known: Iterable[str], most: int = 5) -> list[str]:
     from difflib import get_close_matches  # Every command loads this module as it starts.
 
     names = list(known)
-    return get_close_matches(name, names, n=most, cutoff=0.5) or names[:most]
+    alike = [other for other in names if other.lower() == name.lower()]
+    alike += get_close_matches(name, names, n=most, cutoff=0.5)
+    return list(dict.fromkeys(alike or names))[:most]

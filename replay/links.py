@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from functools import cached_property
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import Literal, TypeAlias
 
 from tracestore.replay.facts import CommitFact, Effects, OutcomeFact, StateFact, ValidationFact
@@ -44,15 +44,15 @@ class Links:
 
     def objections(self, commit: CommitFact, before: int) -> list[ValidationFact]:
         """Each validator's last verdict on `commit` before a position, where that is `fail`."""
-        verdicts = self._contested.get(commit.id, ())
-        last = {verdict.validator: verdict for verdict in verdicts if verdict.position < before}
-        return [verdict for verdict in last.values() if not verdict.passed]
+        standings = self._standings.get(commit.id, [])
+        earlier = bisect_left(standings, before, key=itemgetter(0))
+        return standings[earlier - 1][1] if earlier else []
 
     def execution(self, commit: CommitFact) -> Execution:
         outcomes = [fact for fact in self.following(commit) if isinstance(fact, OutcomeFact)]
         if any(outcome.is_fill for outcome in outcomes):
             return "executed"
-        if not commit.acts:
+        if commit.effects == ():
             return "no_action"
         stopped = outcomes or self.objections(commit, len(self.history.facts))
         return "blocked" if stopped else "unknown"
@@ -88,8 +88,6 @@ class Links:
         """The effects of all the fills that `state` books, or None if any is not known."""
         if not state.outcome_ids:
             return ()
-        if not all(self.history.find(id, OutcomeFact) for id in state.outcome_ids):
-            return None
         each = [self.effects_of(fill) for fill in self.booked(state)]
         return None if None in each else tuple(effect for some in each for effect in some or ())
 
@@ -102,15 +100,17 @@ class Links:
         return following
 
     @cached_property
-    def _contested(self) -> dict[str, list[ValidationFact]]:
-        """The validations of each commit from its first `fail` on."""
-        contested: dict[str, list[ValidationFact]] = {}
+    def _standings(self) -> dict[str, list[tuple[int, list[ValidationFact]]]]:
+        """From a commit's first `fail` on: each verdict's position, and the objections then."""
+        standings: dict[str, list[tuple[int, list[ValidationFact]]]] = {}
         for fact in self.history.facts.values():
-            if type(fact) is ValidationFact and (contested or not fact.passed):
+            if type(fact) is ValidationFact and (standings or not fact.passed):
                 commit = self.commit_of(fact)
-                if commit and (commit.id in contested or not fact.passed):
-                    contested.setdefault(commit.id, []).append(fact)
-        return contested
+                if commit and (commit.id in standings or not fact.passed):
+                    history = standings.setdefault(commit.id, [(-1, [])])
+                    others = [one for one in history[-1][1] if one.validator != fact.validator]
+                    history.append((fact.position, others if fact.passed else [*others, fact]))
+        return standings
 
     @cached_property
     def _first_reports(self) -> dict[_FillKey, OutcomeFact]:

@@ -9,6 +9,9 @@ from tracestore.replay.values import Change, equal
 
 Operation: TypeAlias = dict[str, Any]
 
+MAX_COPIED = 1_000_000
+"""A copy shares its value, so with no limit a short patch could double a state again and again."""
+
 _NEEDS = {
     "add": "value",
     "remove": "path",
@@ -104,6 +107,8 @@ class Draft:
         value = self._get(source)
         if deeper_than(value, max(MAX_DEPTH - len(tokens(path)), 0)):
             raise PatchFailed(f"{path} would be nested more than {MAX_DEPTH} levels deep")
+        if keep and _larger_than(value, MAX_COPIED):
+            raise PatchFailed(f"it copies more than {MAX_COPIED:,} values at once")
         if keep:
             self.share()  # The value is about to stand in two places.
         elif path.startswith(f"{source}/"):
@@ -162,3 +167,12 @@ class Draft:
         copy = container.copy()
         self._copies[id(copy)] = copy
         return copy
+
+
+def _larger_than(value: Json, most: int) -> bool:
+    pending = [value]
+    while pending and most >= 0:
+        if type(item := pending.pop()) in (dict, list):
+            most -= len(item)
+            pending.extend(item.values() if type(item) is dict else item)
+    return most < 0

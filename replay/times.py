@@ -12,6 +12,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _YEAR_2000, _YEAR_2100 = 946_684_800, 4_102_444_800
 _EPOCH_TEXT = re.compile(r"[0-9]{9,}(\.[0-9]+)?").fullmatch
+_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}").fullmatch
 _ZONE_SPELLING = re.compile(r"\s*(?:UTC|GMT)$|\s+(?:UTC|GMT)?(?=[+-][0-9:]+$|Z$)")
 
 
@@ -47,6 +48,19 @@ def optional_time(name: str, value: Any, timezone: tzinfo | None = None) -> date
         return None if value is None else parse_time(value, timezone)
     except ValueError as error:
         raise TracestoreError(f"{name} {error}.") from None
+
+
+def window(
+    since: Any, until: Any, timezone: tzinfo | None = None, prefix: str = ""
+) -> tuple[datetime | None, datetime | None]:
+    """Both ends of a span of time. A date alone as `until` stands for all of that day."""
+    if isinstance(until, str) and _DATE(until.strip()):
+        until = f"{until.strip()}T23:59:59.999999"
+    start = optional_time(f"{prefix}since", since, timezone)
+    end = optional_time(f"{prefix}until", until, timezone)
+    if start and end and start > end:
+        raise TracestoreError(f"{prefix}since is later than {prefix}until. Swap them.")
+    return start, end
 
 
 def _quoted(written: Any) -> str:

@@ -32,7 +32,12 @@ def listed(names: Iterable[object], most: int | None = 5) -> str:
 def duration(span: timedelta) -> str:
     """A length of time in the unit that suits it."""
     seconds = span.total_seconds()
-    for unit, size, up_to in (("ms", 0.001, 1), ("s", 1, 180), ("min", 60, 7200), ("h", 3600, 2e5)):
+    for unit, size, up_to in (
+        ("ms", 0.001, 0.9995),
+        ("s", 1, 180),
+        ("min", 60, 7200),
+        ("h", 3600, 2e5),
+    ):
         if abs(seconds) < up_to:
             return f"{seconds / size:.3g} {unit}"
     return f"{seconds / 86400:,.1f} days"

@@ -81,8 +81,21 @@ def test_filters_narrow_the_findings_and_the_exit_status(samples, args, codes, s
     assert [finding["code"] for finding in report["findings"]] == expected
 
 
-def test_an_unknown_code_names_the_nearest(samples):
-    assert "limit_breached" in samples("audit", "--code", "limit_breach", exits=2).stderr
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [
+        (["--code", "limit_breach"], "Nearest: limit_breached"),
+        (["--code", "late_response", "--severity", "error"], "Drop one"),
+        (["--since", at(2), "--until", at(1)], "--since is later than --until"),
+    ],
+)
+def test_a_filter_that_can_match_nothing_is_refused(samples, args, message):
+    assert message in samples("audit", *args, exits=2).stderr
+
+
+def test_a_date_alone_covers_its_whole_day(samples):
+    day = ["--since", "2026-05-04", "--until", "2026-05-04", "--timezone", "UTC"]
+    assert "6 errors" in samples("audit", *day, exits=1).stdout
 
 
 def test_no_findings_never_hides_that_nothing_was_checked(cli):

@@ -89,6 +89,16 @@ def test_why_says_where_a_fill_is_unbooked_or_a_version_is_lost(cli):
     assert "Cannot rebuild 1 version (4)" in text
 
 
+def test_why_follows_every_commit_and_the_fills_in_a_gap():
+    trace = Trace().snapshot(1).commit(buy=1).fill().commit("c2", buy=9).fill("x2")
+    trace.set(3, "/portfolio/X", 20, outcome_ids=["x1", "x2"]).snapshot(4, {"portfolio": {"X": 20}})
+    with Store(":memory:") as store:
+        store.append(trace.data)
+        change = store.why("desk-1", "/portfolio/X")[-1]
+    assert (change.version, change.outcome_ids, change.decision_ids) == (4, ["x1", "x2"], ["d1"])
+    assert ("limit_breached", "c2") in [(one.code, one.record_id) for one in change.findings]
+
+
 def test_why_reaches_the_cause_in_the_worked_case_and_in_a_real_log(cli, shared):
     cli("ingest", shared / "cases/traces/late_after_fill.jsonl")
     text = words(cli("why", "late_after_fill", "/portfolio/positions/X"))
@@ -177,3 +187,13 @@ def test_piping_into_head_ends_quietly(cli):
     command = "tracestore timeline desk-1 | head -1"
     done = subprocess.run(["bash", "-o", "pipefail", "-c", command], capture_output=True)
     assert (done.returncode, done.stdout, done.stderr) == (0, b"2026-05-04, UTC\n", b"")
+
+
+def test_a_failed_audit_exits_1_even_if_its_reader_leaves(cli):
+    trace = Trace().snapshot(1)
+    for number in range(600):
+        trace.commit(f"c{number}", buy=9)
+    cli("ingest", write_lines("in.jsonl", trace.data))
+    command = "tracestore audit --all | head -1"
+    done = subprocess.run(["bash", "-o", "pipefail", "-c", command], capture_output=True)
+    assert (done.returncode, done.stderr) == (1, b"")

@@ -65,7 +65,7 @@ def audit_log(
         log.require_agent(agent, upto)
     agents = log.agents(upto) if agent is None else [agent]
     findings: list[Finding] = []
-    unchecked = [] if agents else [Unchecked("", "no_records", "The log holds no records.")]
+    unchecked = [] if agents else [Unchecked("", "no_records", "There are no records to audit.")]
     incidents: dict[tuple[str, str | None], Incident] = {}
     records = commits = 0
     for one, its_incidents in each_agent(log, _audit_agent, agents, upto, executor, progress):
@@ -106,9 +106,17 @@ class Selection:
             if code not in SEVERITIES:
                 hint = listed(nearest(code, SEVERITIES))
                 raise TracestoreError(f"There is no finding {code}. Nearest: {hint}.")
+            if SEVERITIES[code] not in self._severities():
+                raise TracestoreError(
+                    f"The severity of {code} is {SEVERITIES[code]}, which severity "
+                    f"{self.severity} leaves out. Drop one of the two filters."
+                )
+
+    def _severities(self) -> tuple[str, ...]:
+        return get_args(Severity)[: get_args(Severity).index(self.severity) + 1]
 
     def of(self, report: AuditReport) -> AuditReport:
-        severities = get_args(Severity)[: get_args(Severity).index(self.severity) + 1]
+        severities = self._severities()
         kept = [
             finding
             for finding in report.findings

@@ -1,6 +1,7 @@
 """From the log to replay: one agent's history at a fixed log position."""
 
 from collections.abc import Callable
+from operator import index
 
 from tracestore.log.errors import StoreDamaged
 from tracestore.log.log import Log
@@ -18,7 +19,7 @@ def position(log: Log, known_at: int | None) -> int:
     if known_at is not None and known_at < 0:
         raise TracestoreError(f"A log position is 0 or more, not {known_at}.")
     head = log.head().seq
-    return head if known_at is None else min(known_at, head)
+    return head if known_at is None else min(index(known_at), head)
 
 
 def load_history(
@@ -55,5 +56,5 @@ def require_fact(history: History, id: str) -> Fact:
             if decision.commits
             else next(fact for fact in facts if getattr(fact, "decision", None) is decision)
         )
-    hint = listed(nearest(id, history.facts))
+    hint = listed(nearest(id, history.facts | history.decisions))
     raise TracestoreError(f"Agent {history.agent} has no record or decision {id}. Nearest: {hint}.")

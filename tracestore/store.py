@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime, tzinfo
+from operator import index
 from os import PathLike
 from typing import TYPE_CHECKING, Any, BinaryIO, Self, TypeAlias
 
@@ -17,7 +18,7 @@ from tracestore.replay.bodies import parse_record, read_body
 from tracestore.replay.errors import InvalidRecord, TracestoreError
 from tracestore.replay.links import Links
 from tracestore.replay.records import Model, Record
-from tracestore.replay.times import optional_time
+from tracestore.replay.times import optional_time, window
 from tracestore.replay.values import Change, diff
 from tracestore.states import Snapshot, StateReader
 
@@ -171,7 +172,7 @@ class Store:
 
     def diff(self, agent: str, from_version: int, to_version: int) -> list[Change]:
         """The values that differ between two versions."""
-        before, after = self.state(agent, from_version), self.state(agent, to_version)
+        before, after = self.state(agent, index(from_version)), self.state(agent, index(to_version))
         return list(diff(before.state, after.state))
 
     def admit(
@@ -197,8 +198,9 @@ class Store:
         """The findings of at least `severity`, and what could not be checked."""
         from tracestore.audits import Selection, audit_log
 
-        window = optional_time("`since`", since), optional_time("`until`", until)
-        selection = Selection(*window, severity, [codes] if isinstance(codes, str) else list(codes))
+        selection = Selection(
+            *window(since, until), severity, [codes] if isinstance(codes, str) else list(codes)
+        )
         return selection.of(audit_log(self._log, agent, known_at, executor, progress))
 
     def extract_fixtures(
@@ -233,10 +235,9 @@ class Store:
         """What happened, in order. `around` is the id of a record or a decision."""
         from tracestore.replay.investigation.timeline import timeline
 
-        window = optional_time("`since`", since), optional_time("`until`", until)
         links = self._links(agent)
         centre = None if around is None else require_fact(links.history, around)
-        return timeline(links, *window, centre)
+        return timeline(links, *window(since, until), centre)
 
     def show(self, agent: str, id: str) -> Dossier:
         """A record or a decision, with everything that is linked to it."""

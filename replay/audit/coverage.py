@@ -1,10 +1,11 @@
 """What the audit could not check, so that "no findings" never stands for "nothing was checked"."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from tracestore.replay.amounts import amount
 from tracestore.replay.audit.findings import Unchecked
+from tracestore.replay.audit.gaps import REASONS
 from tracestore.replay.codec import Json
 from tracestore.replay.facts import (
     CommitFact,
@@ -15,96 +16,12 @@ from tracestore.replay.facts import (
     ResponseFact,
     Settings,
     StateFact,
+    ValidationFact,
 )
 from tracestore.replay.links import Links
-from tracestore.replay.mandate import Limits
-from tracestore.replay.pointers import MISSING, moved, value_at
+from tracestore.replay.mandate import Limits, mandate_version
+from tracestore.replay.pointers import MISSING, member, moved, value_at
 from tracestore.replay.wording import counted, listed, shown
-
-# Each reason with what it counts. The names in brackets are those that spans use.
-_REASONS = {
-    "no_state": (
-        "",
-        "No state is recorded, so stale claims, outdated actions, limits and fills were not "
-        "checked. Record the agent's state (in spans, a `tracestore.state` event), and what each "
-        "request depends on (`tracestore.snapshot_version`, `tracestore.depends_on`).",
-    ),
-    "no_limits": (
-        "",
-        "No state has limits, so none was checked. Put them in the state at /mandate/limits.",
-    ),
-    "no_ledger": (
-        "",
-        "No run has a `ledger`, so changes of state were not reconciled with fills. Name the "
-        "holdings there (in spans, `tracestore.ledger` on a `tracestore.run` event).",
-    ),
-    "no_commits": ("", "No decision was committed, so no use of evidence or action was judged."),
-    "no_uses": (
-        "commit",
-        "No `uses` on {count} ({names}), so the evidence behind them was not checked. List it "
-        "on each commit (in spans, `tracestore.uses`).",
-    ),
-    "no_action": (
-        "commit",
-        "No `action` on {count} ({names}), so limits and deadlines were not checked there. State "
-        "it, with its effects (in spans, `tracestore.action`).",
-    ),
-    "no_effects": (
-        "action",
-        "No `effects` on {count} ({names}), so they were not held against the limits.",
-    ),
-    "before_state": (
-        "commit",
-        "No state had been recorded at {count} ({names}), so nothing could be seen to be stale.",
-    ),
-    "unmatched_dependency": (
-        "pointer",
-        "`depends_on` names {count} that the state does not hold ({names}). If misspelt, the "
-        "claims that rest on them can never be seen to go stale.",
-    ),
-    "unmatched_effect": (
-        "pointer",
-        "Actions have effects at {count} that no limit covers and the state does not hold "
-        "({names}). Check the spelling.",
-    ),
-    "unmatched_pattern": (
-        "path",
-        "The limits or the ledger name {count} that the state does not hold ({names}). If "
-        "misspelt, they guard nothing.",
-    ),
-    "malformed_limit": (
-        "limit",
-        "Passed over {count} of another shape than {{path, min, max}} ({names}).",
-    ),
-    "unread_limit_member": (
-        "member",
-        "Limits have {count} besides path, min and max, which the audit did not read ({names}).",
-    ),
-    "no_amount": (
-        "pointer",
-        "The limits or the ledger cover {count} where the value was at times no amount ({names}), "
-        "and so was passed over. Point them at numbers or numeric strings.",
-    ),
-    "broken_state": (
-        "version",
-        "Cannot rebuild {count} of the state ({names}), so its limits and fills went unchecked.",
-    ),
-    "unknown_effects": (
-        "version",
-        "Could not reconcile {count} ({names}): a fill booked there is missing, or has no "
-        "`effects`.",
-    ),
-    "unbooked_fill": (
-        "fill",
-        "No state books {count} ({names}), so the state may lag behind them. Name each in the "
-        "`outcome_ids` of the state that includes it.",
-    ),
-    "lost_records": ("record", "The writer dropped {count}, before {names}."),
-    "inferred_times": (
-        "record",
-        "The times of {count} were made up on import, so they say nothing about latency.",
-    ),
-}
 
 
 class Coverage:
@@ -119,6 +36,8 @@ class Coverage:
         self._limits: Limits | None = None
         self._settings: Settings | None = None
         self._last: Json = MISSING
+        self._volatile: dict[str, None] = {}
+        self._lapsed: dict[str, list[int]] = {"lapsed_limits": [], "lapsed_ledger": []}
         self._has_limits = self._has_ledger = False
 
     def see(self, fact: Fact) -> None:
@@ -126,6 +45,9 @@ class Coverage:
             self._state(fact)
         elif type(fact) is RequestFact:
             self._dependencies(fact.depends_on, fact.bound)
+            self._binding(fact.bound)
+        elif type(fact) is ValidationFact:
+            self._binding(fact.snapshot_version)
         elif type(fact) is ResponseFact:
             for claim in fact.claims:
                 self._dependencies(claim.depends_on, fact.current)
@@ -134,8 +56,13 @@ class Coverage:
         elif type(fact) is OutcomeFact and fact.is_fill and not self._links.booking(fact):
             self._gaps["unbooked_fill"][fact.id] = None
 
+    def _binding(self, version: int | None) -> None:
+        if version is not None and version not in self._states.facts:
+            self._gaps["missing_version"][version] = None
+
     def _commit(self, commit: CommitFact) -> None:
         self.commits += 1
+        self._binding(commit.bound)
         if commit.uses is None:
             self._gaps["no_uses"][commit.id] = None
         if commit.action_type is None:
@@ -170,23 +97,40 @@ class Coverage:
         if state is None:
             self._gaps["broken_state"][fact.version] = None
             return
-        limits = self._states.limits(state)
         # Only what has moved since the last state needs a look, unless the settings are new.
-        since = (
-            self._last if limits is self._limits and fact.settings is self._settings else MISSING
-        )
+        last, since = self._last, self._last if fact.settings is self._settings else MISSING
         self._last, self._settings = state, fact.settings
-        if limits is not self._limits:
-            self._new_limits(limits, state)
-        for _, pointer, value in limits.guarded(state, since):
-            self._value(pointer, value)
+        if since is MISSING:
+            self._volatile.update(dict.fromkeys(fact.settings.volatile))
+        if self._volatile:
+            self._volatile = {
+                one: None for one in self._volatile if self._absent(one, fact.version)
+            }
+        self._mandate(fact, state, since)
         for pattern, _ in fact.settings.ledger:
             self._has_ledger = True
             self._pattern(pattern, state)
             for pointer, _, value in moved(pattern, since, state):
                 self._value(pointer, value)
-        if fact.outcome_ids and fact.settings.ledger and self._links.booked_effects(fact) is None:
+        if not fact.settings.ledger:
+            if last is not MISSING:
+                self._lapsed["lapsed_ledger"].append(fact.version)
+        elif self._links.booked_effects(fact) is None:
             self._gaps["unknown_effects"][fact.version] = None
+
+    def _mandate(self, fact: StateFact, state: Json, since: Json) -> None:
+        limits = self._states.limits(state)
+        if limits is not self._limits:
+            self._new_limits(limits, state)
+            since = MISSING
+        if not limits.all:
+            self._lapsed["lapsed_limits"].append(fact.version)
+        for _, pointer, value in limits.guarded(state, since):
+            self._value(pointer, value)
+        if state.get("mandate") is not member(since, "mandate") and mandate_version(state) is None:
+            stated = value_at(state, "/mandate/version")
+            if stated is not MISSING:
+                self._gaps["malformed_mandate"][shown(stated)] = None
 
     def _value(self, pointer: str, value: Json) -> None:
         if value is not MISSING and amount(value) is None:
@@ -204,7 +148,9 @@ class Coverage:
     def _pattern(self, pattern: str, state: Json) -> None:
         if pattern not in self._patterns_matched:
             # An empty portfolio is no misspelling of "/portfolio/*".
-            if any(moved(pattern.removesuffix("/*"), MISSING, state)):
+            parent = pattern.removesuffix("/*")
+            found = (value for _, _, value in moved(parent, MISSING, state))
+            if any(parent == pattern or type(value) is dict for value in found):
                 self._patterns_matched.add(pattern)
                 self._gaps["unmatched_pattern"].pop(pattern, None)
             else:
@@ -220,11 +166,16 @@ class Coverage:
         if (last := self._states.get(history.current)) is not None:
             for pattern in list(gaps["unmatched_pattern"]):
                 self._pattern(str(pattern), last)
+        found: dict[str, Collection[object]] = {**gaps, "unmatched_volatile": self._volatile}
         stateless = history.current is None
         if stateless:
-            gaps["before_state"].clear()
-            gaps["unbooked_fill"].clear()
-        counts = {code: len(names) for code, names in gaps.items()} | {
+            found |= {"before_state": (), "unbooked_fill": (), "missing_version": ()}
+        for code, ever in (
+            ("lapsed_limits", self._has_limits),
+            ("lapsed_ledger", self._has_ledger),
+        ):
+            found[code] = self._lapsed[code] if ever else ()
+        counts = {code: len(names) for code, names in found.items()} | {
             "no_state": stateless,
             "no_limits": not stateless and not self._has_limits,
             "no_ledger": not stateless and not self._has_ledger,
@@ -232,8 +183,10 @@ class Coverage:
             "lost_records": sum(history.lost.values()),
             "inferred_times": history.inferred_times,
         }
-        gaps["lost_records"] = dict.fromkeys(history.lost)
-        for code, (noun, reason) in _REASONS.items():
+        found["lost_records"] = history.lost
+        for code, (noun, reason) in REASONS.items():
             if count := counts.get(code):
-                text = reason.format(count=counted(count, noun), names=listed(gaps[code], 3))
+                text = reason.format(
+                    count=counted(count, noun), names=listed(found.get(code, ()), 3)
+                )
                 yield Unchecked(history.agent, code, text)

@@ -19,12 +19,16 @@ def with_incidents(links: Links, findings: list[Finding]) -> list[Finding]:
     faulty = {f.record_id: facts[f.record_id] for f in findings if f.severity == "error"}
     roots: dict[str, tuple[str, Execution | None]] = {}
     # A cause takes in its consequences: a commit its fills, and a fill the state that books it.
+    # A change that those fills do not explain is no consequence of them.
+    unexplained = {one.record_id for one in findings if one.code == "unreconciled_change"}
+    told: set[str] = set()
     for kind in (CommitFact, OutcomeFact, StateFact):
         for id, root in faulty.items():
             if type(root) is kind and id not in roots:
                 roots[id] = id, _execution(links, root)
-                for member in story(links, root):
-                    roots.setdefault(member, roots[id])
+                for member in story(links, root, told):
+                    if member not in unexplained:
+                        roots.setdefault(member, roots[id])
     return [
         replace(finding, incident=found[0], execution=found[1])
         if (found := roots.get(finding.record_id))
@@ -33,15 +37,20 @@ def with_incidents(links: Links, findings: list[Finding]) -> list[Finding]:
     ]
 
 
-def story(links: Links, root: Fact) -> Iterator[str]:
-    """The ids of the records that led to `root` or came of it. Some may not be in the log."""
+def story(links: Links, root: Fact, told: set[str] | None = None) -> Iterator[str]:
+    """The ids of the records that led to `root` or came of it. Some may not be in the log.
+
+    `told` gathers decisions over several calls, so that each one's requests are given once.
+    """
     if isinstance(root, StateFact):
         yield from (fill.id for fill in links.named_fills(root))
     elif isinstance(root, OutcomeFact):
         if root.is_fill and (state := links.booking(root)):
             yield state.id
     elif isinstance(root, CommitFact):
-        asked = [request.id for request in root.decision.requests]
+        told = set() if told is None else told
+        asked = [] if root.decision.id in told else [one.id for one in root.decision.requests]
+        told.add(root.decision.id)
         for item in evidence(links.history, root):
             request_id = item.response.request_id if item.response else item.use.request_id
             if request_id is not None and item.use.role != "excluded":

@@ -64,6 +64,9 @@ def _explained(case: Case, pointer: str, expected: Decimal) -> str:
     for fill in case.links.named_fills(case.fact):
         if earlier := case.links.booking(fill):
             return f"version {earlier.version} had already booked the fill that {fill.id} reports"
+    history = case.links.history
+    if lost := [id for id in case.fact.outcome_ids if not history.find(id, OutcomeFact)]:
+        return f"the log lacks what it books ({listed(lost)})"
     return "no fill accounts for that"
 
 

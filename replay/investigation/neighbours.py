@@ -25,11 +25,12 @@ def linked_facts(links: Links, fact: Fact) -> list[Fact]:
         ids.add(fact.request_id)
     seeds = [history.facts[id] for id in ids if id in history.facts]
     decisions = {decision for seed in seeds for decision in _decisions(links, seed)}
+    told: set[str] = set()
     for other in history.facts.values():
         if not decisions.isdisjoint(_own_decisions(links, other)):
             ids.add(other.id)
             if isinstance(other, CommitFact):
-                ids.update(story(links, other))
+                ids.update(story(links, other, told))
                 ids.update(item.response.id for item in evidence(history, other) if item.response)
     return [
         other

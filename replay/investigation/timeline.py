@@ -73,7 +73,7 @@ def _folded(links: Links, run: Iterable[Fact]) -> Event:
     if first is last:
         return event(links, first)
     moved = diff(states.get(states.predecessor(first.version)), states.get(last.version))
-    paths = listed((change.path for change in moved), 3) or "no change"
+    paths = listed((change.path for change in moved), 3) or "no net change"
     text = (
         f"{counted(len(ticks), 'tick')} in {duration(last.at - first.at)}, versions "
         f"{first.version} to {last.version}: {paths}"

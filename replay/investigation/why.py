@@ -10,7 +10,7 @@ from tracestore.replay.audit.run import findings_on
 from tracestore.replay.causes import written_from
 from tracestore.replay.codec import Json
 from tracestore.replay.errors import TracestoreError, nearest
-from tracestore.replay.facts import CommitFact, OutcomeFact, StateFact
+from tracestore.replay.facts import CommitFact, OutcomeFact
 from tracestore.replay.investigation.dossier import citations
 from tracestore.replay.links import Links
 from tracestore.replay.narration import summary
@@ -52,7 +52,7 @@ def why(links: Links, pointer: str) -> list[ValueChange]:
             continue
         now = value_at(state, pointer)
         if not equal(value, now):
-            changes.append(_traced(links, states.facts[version], pointer, value, now, first))
+            changes.append(_traced(links, [*gap, version], pointer, value, now, first))
         if changes:
             changes[-1].explanation.extend(_gap_note(gap))
         value, gap, first = now, [], False
@@ -93,11 +93,14 @@ def _touches(links: Links, outcome: OutcomeFact, pointer: str) -> bool | None:
 
 
 def _traced(
-    links: Links, fact: StateFact, pointer: str, before: Json, after: Json, first: bool
+    links: Links, versions: list[int], pointer: str, before: Json, after: Json, first: bool
 ) -> ValueChange:
+    """The change seen at the last of `versions`. It may lie in the others, which are broken."""
     history = links.history
+    *_, fact = facts = [history.states.facts[version] for version in versions]
     change = ValueChange(fact.version, fact.at, fact.id, before, after)
-    named = {id: history.find(id, OutcomeFact) for id in fact.outcome_ids}
+    named = {id: history.find(id, OutcomeFact) for state in facts for id in state.outcome_ids}
+    followed: set[str] = set()
     reach = {id: _touches(links, one, pointer) if one else None for id, one in named.items()}
     for id, outcome in named.items():
         # Cash moves with a fill that lists only positions, so such a fill is then the best lead.
@@ -106,7 +109,7 @@ def _traced(
             if outcome is None:
                 change.explanation.append(f"It books {id}, which is not in the log.")
             else:
-                _follow(links, outcome, change)
+                _follow(links, outcome, change, followed)
     if not named:
         change.explanation.append("The first state." if first else "It books no fill.")
     own = findings_on(links, fact)
@@ -120,15 +123,16 @@ def _traced(
     return change
 
 
-def _follow(links: Links, outcome: OutcomeFact, change: ValueChange) -> None:
+def _follow(links: Links, outcome: OutcomeFact, change: ValueChange, followed: set[str]) -> None:
     history, commit = links.history, links.commit_of(outcome)
     change.explanation.append(f"{outcome.id}: {summary(history, outcome)}")
     decision_id = commit.decision.id if commit else outcome.decision_id
     if decision_id is not None and decision_id not in change.decision_ids:
         change.decision_ids.append(decision_id)
-        if commit:
-            change.explanation.extend(_grounds(links, commit))
-            change.findings.extend(findings_on(links, commit))
+    if commit and commit.id not in followed:
+        followed.add(commit.id)
+        change.explanation.extend(_grounds(links, commit))
+        change.findings.extend(findings_on(links, commit))
     change.findings.extend(findings_on(links, outcome))
 
 

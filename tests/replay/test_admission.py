@@ -146,3 +146,10 @@ def test_log_order_breaks_a_tie_in_time():
 
     change, answer = (lambda t: t.set(2, "/portfolio/X", 1, t=5)), (lambda t: t.answer(t=5))
     assert (tied(change, answer), tied(answer, change)) == (["recompute"], ["admit"])
+
+
+def test_an_admitted_claim_says_when_there_was_nothing_to_compare():
+    ahead = admitted(Trace().snapshot(1).ask(snapshot_version=9).answer())
+    assert ahead.claims[0].reason == "it is about version 9, which the state had not reached"
+    misspelt = admitted(Trace().snapshot(1).ask(depends_on=["/x"]).answer(claims=claim()))
+    assert misspelt.claims[0].reason.endswith("but the state has nothing at /x")

@@ -5,7 +5,9 @@ import pytest
 from tests.support import Trace, at, desk
 from tracestore.replay.audit.findings import SEVERITIES
 from tracestore.replay.audit.run import audit
+from tracestore.replay.causes import headline
 from tracestore.replay.history import History
+from tracestore.replay.links import Links
 
 X = "/portfolio/X"
 R1, R2, Q1 = {"response_id": "r1"}, {"response_id": "r2"}, {"request_id": "q1"}
@@ -134,6 +136,7 @@ CASES = {
     "unreconciled_change": (
         [
             (ledgered().set(2, X, 11), "s2", "no fill accounts"),
+            (ledgered().set(2, X, 15, outcome_ids=["lost"]), "s2", "lacks what it books (lost)"),
             (ledgered().set(2, "/portfolio", {}), "s2", "from 10 to 0"),
             (filled().set(2, "/note", 1, outcome_ids=["x1"]), "s2", "x1 booked +5"),
             (filled().set(2, X, 20, outcome_ids=["x1", "x1"]), "s2", "x1 booked +5"),
@@ -152,7 +155,6 @@ CASES = {
             filled().set(2, X, 15, outcome_ids=["x1"]),
             filled(effects={X: 2}).set(2, X, 12, outcome_ids=["x1"]),
             filled(status="partial").set(2, X, 99, outcome_ids=["x1"]),
-            ledgered().set(2, X, 15, outcome_ids=["lost"]),
             ledgered().run("restart").set(2, X, 11),
         ],
     ),
@@ -273,6 +275,13 @@ def test_an_incident_takes_in_its_consequences_and_says_what_became_of_it(sequel
         (Trace().ask(), "no_state", "tracestore.state"),
         (Trace().snapshot(1, {}), "no_limits", "/mandate/limits"),
         (start(), "no_ledger", "`ledger`"),
+        (start().set(2, "/mandate", {}), "lapsed_limits", "1 version (2)"),
+        (ledgered().run("again").set(2, X, 3), "lapsed_ledger", "1 version (2)"),
+        (Trace().snapshot(1, desk(portfolio=[66])), "unmatched_pattern", "/portfolio/*"),
+        (Trace().run(volatile=["/m/*"]).snapshot(1, {"m": {}}), "unmatched_volatile", "/m/*"),
+        (start().set(2, "/mandate/version", "4"), "malformed_mandate", '"4"'),
+        (start().validate(snapshot_version=0), "missing_version", "(0)"),
+        (start().ask(snapshot_version=9), "missing_version", "(9)"),
         (start(), "no_commits", "No decision"),
         (start().commit(), "no_uses", "1 commit (c1)"),
         (start().commit(action=None), "no_action", "c1"),
@@ -303,3 +312,29 @@ def test_a_full_trace_leaves_nothing_unchecked_even_for_a_first_position():
     trace.commit(action=action(effects={"/portfolio/Y": 1}), uses=[R1]).fill()
     result = audit(History.of(trace.set(2, "/portfolio/Y", 1, outcome_ids=["x1"]).records()))
     assert (result.findings, result.unchecked) == ([], [])
+
+
+def test_a_change_that_a_bad_commit_does_not_explain_is_an_incident_of_its_own():
+    trace = ledgered().commit(buy=9).fill().set(2, "/portfolio/Y", 3, outcome_ids=["x1"])
+    assert [(one.record_id, one.incident) for one in findings(trace)] == [
+        ("c1", "c1"),
+        ("s2", "s2"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("sequel", "clause"),
+    [
+        (lambda trace: trace.fill(), "took"),
+        (lambda trace: trace.fill(status="partial", effects={X: 1}), "set out to take"),
+        (lambda trace: trace, "set out to take"),
+        (lambda trace: trace.fill(status="rejected"), "would have taken"),
+    ],
+)
+def test_a_cause_claims_no_more_than_the_fills_bear_out(sequel, clause):
+    weather = [{"id": "sky", "type": "observation", "text": "sunny", "valid_until": at(2)}]
+    trace = sequel(start(16).ask().answer(claims=weather).commit(buy=5, uses=[R1]))
+    history = History.of(trace.records())
+    cause = headline(Links(history), audit(history).findings)
+    assert cause.startswith('desk-1 relied on "sunny" from risk, but it expired')
+    assert cause.endswith(f", and its buy {clause} {X} from 16 to 21, above its limit of 18.")

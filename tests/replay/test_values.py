@@ -98,7 +98,9 @@ def test_a_patch_tests_by_equality_as_data():
         apply_patch({"a": 1}, [{"op": "test", "path": "/a", "value": True}])
 
 
-def test_patches_cannot_nest_a_state_without_bound():
+def test_patches_cannot_nest_or_double_a_state_without_bound():
+    with pytest.raises(PatchFailed, match="copies more than"):
+        apply_patch({"a": [0] * 200_000}, [{"op": "copy", "from": "/a", "path": "/a/-"}] * 40)
     with pytest.raises(PatchFailed, match="levels deep"):
         apply_patch({"a": {}}, [{"op": "copy", "from": "", "path": "/a"}] * 300)
 

@@ -9,9 +9,9 @@ import click
 
 from tracestore.cli.options import (
     agent_option,
+    fail_check,
     json_option,
     known_at_option,
-    moment,
     open_executor,
     open_store,
     window_options,
@@ -56,27 +56,30 @@ def audit(show_all: bool, as_json: bool, **options: Any) -> None:
 
     It also says what it could not check. Exit status 1 means that it lists an error finding.
     """
+    from tracestore.replay.times import window
+
+    since, until = window(options["since"], options["until"], options["timezone"], "--")
     with progress("Auditing agents") as advance:
         report = open_store().audit(
             options["agent"],
             known_at=options["known_at"],
-            since=moment("--since", options["since"], options["timezone"]),
-            until=moment("--until", options["until"], options["timezone"]),
+            since=since,
+            until=until,
             severity=options["severity"],
             codes=[code.strip().lower() for some in options["codes"] for code in some.split(",")],
             executor=open_executor(options["jobs"], options["scheduler"]),
             progress=advance,
         )
+    if any(finding.severity == "error" for finding in report.findings):
+        fail_check()
     if as_json:
         print_json(report)
     else:
         _print_incidents(report, show_all)
         _print_others([one for one in report.findings if one.incident is None], show_all)
         _print_unchecked(report.unchecked, show_all)
-        narrowed = options["since"] or options["until"] or options["codes"]
+        narrowed = since or until or options["codes"]
         _print_totals(report, bool(narrowed) or options["severity"] != "info")
-    if any(finding.severity == "error" for finding in report.findings):
-        click.get_current_context().exit(1)
 
 
 def print_finding(

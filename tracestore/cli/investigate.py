@@ -10,7 +10,6 @@ import click
 from tracestore.cli.audit import print_finding
 from tracestore.cli.options import (
     json_option,
-    moment,
     open_executor,
     open_store,
     window_options,
@@ -68,7 +67,9 @@ def timeline(
     as_json: bool,
 ) -> None:
     """Tell what happened to an agent, in order."""
-    start, end = moment("--since", since, timezone), moment("--until", until, timezone)
+    from tracestore.replay.times import window
+
+    start, end = window(since, until, timezone, "--")
     with progress("Replaying"):
         events = open_store().timeline(agent, since=start, until=end, around=around)
     if as_json:

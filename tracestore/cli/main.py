@@ -63,6 +63,7 @@ class _Commands(click.Group):
             where = f"{error.filename}: " if error.filename else ""
             note(f"Error: {where}{error.strerror or error}.")
             ctx.exit(2)
+        ctx.exit(ctx.meta.get("status", 0))
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

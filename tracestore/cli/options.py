@@ -9,7 +9,7 @@ import click
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
-    from datetime import datetime, tzinfo
+    from datetime import tzinfo
 
     from tracestore.store import Store
 
@@ -28,6 +28,11 @@ def store_target() -> str:
     """The path or URL that `--db` names."""
     target: str = click.get_current_context().find_root().obj
     return target
+
+
+def fail_check() -> None:
+    """End with status 1, even if the reader of the output leaves before it is all printed."""
+    click.get_current_context().meta["status"] = 1
 
 
 def open_store(*, create: bool = False) -> Store:
@@ -91,14 +96,7 @@ def timezone_option(command: _Command) -> _Command:
 
 
 def window_options(command: _Command) -> _Command:
-    """`--since` and `--until`, which `moment` reads, with `--timezone`."""
+    """`--since` and `--until`, which `times.window` reads, with `--timezone`."""
     since = click.option("--since", metavar="TIME", help="Leave out what came before this time.")
     until = click.option("--until", metavar="TIME", help="Leave out what came after this time.")
     return since(until(timezone_option(command)))
-
-
-def moment(option: str, text: str | None, timezone: tzinfo | None) -> datetime | None:
-    """The time that `option` was given as, if it was given."""
-    from tracestore.replay.times import optional_time
-
-    return optional_time(option, text, timezone)

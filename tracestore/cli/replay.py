@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from tracestore.cli.options import json_option, known_at_option, moment, open_store, timezone_option
+from tracestore.cli.options import json_option, known_at_option, open_store, timezone_option
 from tracestore.cli.output import print_json, print_table, say
 
 if TYPE_CHECKING:
@@ -31,8 +31,10 @@ def state(
     as_json: bool,
 ) -> None:
     """Rebuild an agent's state at any version or time."""
+    from tracestore.replay.times import optional_time
+
     snapshot = open_store().state(
-        agent, version, at=moment("--at", at, timezone), known_at=known_at
+        agent, version, at=optional_time("--at", at, timezone), known_at=known_at
     )
     if as_json:
         print_json(snapshot)

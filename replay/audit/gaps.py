@@ -1,0 +1,106 @@
+"""What an audit can fail to check: the noun that each counts, and what to tell the user."""
+
+REASONS = {
+    "no_state": (
+        "",
+        "No state is recorded, so stale claims, outdated actions, limits and fills were not "
+        "checked. Record the agent's state (in spans, a `tracestore.state` event), and what each "
+        "request depends on (`tracestore.snapshot_version`, `tracestore.depends_on`).",
+    ),
+    "no_limits": (
+        "",
+        "No state has limits, so none was checked. Put them in the state at /mandate/limits.",
+    ),
+    "no_ledger": (
+        "",
+        "No run has a `ledger`, so changes of state were not reconciled with fills. Name the "
+        "holdings there (in spans, `tracestore.ledger` on a `tracestore.run` event).",
+    ),
+    "lapsed_limits": (
+        "version",
+        "No limits at {count} ({names}), though others have them, so none was checked there.",
+    ),
+    "lapsed_ledger": (
+        "version",
+        "No `ledger` held at {count} ({names}), so those were not reconciled. Name it in each run.",
+    ),
+    "no_commits": ("", "No decision was committed, so no use of evidence or action was judged."),
+    "no_uses": (
+        "commit",
+        "No `uses` on {count} ({names}), so the evidence behind them was not checked. List it "
+        "on each commit (in spans, `tracestore.uses`).",
+    ),
+    "no_action": (
+        "commit",
+        "No `action` on {count} ({names}), so limits and deadlines were not checked there. State "
+        "it, with its effects (in spans, `tracestore.action`).",
+    ),
+    "no_effects": (
+        "action",
+        "No `effects` on {count} ({names}), so they were not held against the limits.",
+    ),
+    "before_state": (
+        "commit",
+        "No state had been recorded at {count} ({names}), so nothing could be seen to be stale.",
+    ),
+    "unmatched_dependency": (
+        "pointer",
+        "`depends_on` names {count} that the state does not hold ({names}). If misspelt, the "
+        "claims that rest on them can never be seen to go stale.",
+    ),
+    "unmatched_effect": (
+        "pointer",
+        "Actions have effects at {count} that no limit covers and the state does not hold "
+        "({names}). Check the spelling.",
+    ),
+    "unmatched_pattern": (
+        "path",
+        "The limits or the ledger name {count} that the state does not hold ({names}), and so "
+        "guard nothing there. Check the spelling; `*` matches no member of an array.",
+    ),
+    "unmatched_volatile": (
+        "pointer",
+        "`volatile` names {count} that the state does not hold ({names}), and so leaves nothing "
+        "out. It takes pointers, with no `*`.",
+    ),
+    "malformed_mandate": (
+        "value",
+        "/mandate/version is no integer ({names}), so no `mandate_version` was held against it.",
+    ),
+    "malformed_limit": (
+        "limit",
+        "Passed over {count} of another shape than {{path, min, max}} ({names}).",
+    ),
+    "unread_limit_member": (
+        "member",
+        "Limits have {count} besides path, min and max, which the audit did not read ({names}).",
+    ),
+    "no_amount": (
+        "pointer",
+        "The limits or the ledger cover {count} where the value was at times no amount ({names}), "
+        "and so was passed over. Point them at numbers or numeric strings.",
+    ),
+    "broken_state": (
+        "version",
+        "Cannot rebuild {count} of the state ({names}), so its limits and fills went unchecked.",
+    ),
+    "missing_version": (
+        "version",
+        "Records are bound to {count} that the log lacks ({names}), so what changed since then "
+        "could not be seen.",
+    ),
+    "unknown_effects": (
+        "version",
+        "Could not reconcile {count} ({names}): a fill booked there has no `effects`.",
+    ),
+    "unbooked_fill": (
+        "fill",
+        "No state books {count} ({names}), so the state may lag behind them. Name each in the "
+        "`outcome_ids` of the state that includes it.",
+    ),
+    "lost_records": ("record", "The writer dropped {count}, before {names}."),
+    "inferred_times": (
+        "record",
+        "The times of {count} were made up on import, so they say nothing about latency.",
+    ),
+}
