@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 from decimal import Decimal
-from functools import reduce
 
 from tracestore.replay.admission import admit_claim
-from tracestore.replay.amounts import EXACT, ZERO, amount
+from tracestore.replay.amounts import EXACT, amount
 from tracestore.replay.audit import commits, states
 from tracestore.replay.audit.findings import Finding
 from tracestore.replay.audit.run import findings_on
-from tracestore.replay.facts import CommitFact, OutcomeFact, RequestFact, StateFact
+from tracestore.replay.facts import CommitFact, RequestFact, StateFact
 from tracestore.replay.links import Links
 from tracestore.replay.pointers import value_at
 from tracestore.replay.values import Change, equal
@@ -56,10 +55,7 @@ def _bad_commit(links: Links, commit: CommitFact, findings: Sequence[Finding]) -
 
 def _verb(links: Links, commit: CommitFact, pointer: str, effect: Decimal) -> str:
     """What the action did, as far as its fills bear that out."""
-    outcomes = (fact for fact in links.following(commit) if isinstance(fact, OutcomeFact))
-    fills = [fill for fill in outcomes if fill.is_fill and links.first_report(fill) is fill]
-    added = (Decimal(dict(links.effects_of(fill) or ()).get(pointer, 0)) for fill in fills)
-    if reduce(EXACT.add, added, ZERO) == effect:
+    if links.filled(commit).get(pointer) == effect:
         return "took"
     return "would have taken" if links.execution(commit) == "blocked" else "set out to take"
 

@@ -1,10 +1,12 @@
 """The links from a commit to its validations and outcomes, and from fills to the states."""
 
 from bisect import bisect_left
+from decimal import Decimal
 from functools import cached_property
 from operator import attrgetter, itemgetter
 from typing import Literal, TypeAlias
 
+from tracestore.replay.amounts import EXACT, ZERO
 from tracestore.replay.facts import CommitFact, Effects, OutcomeFact, StateFact, ValidationFact
 from tracestore.replay.history import History
 
@@ -67,6 +69,15 @@ class Links:
             return fill.effects
         commit = self.commit_of(fill)
         return commit.effects if commit else None
+
+    def filled(self, commit: CommitFact) -> dict[str, Decimal]:
+        """What the fills of `commit` are known to have added, counting each fill once."""
+        totals: dict[str, Decimal] = {}
+        for fill in self.following(commit):
+            if isinstance(fill, OutcomeFact) and fill.is_fill and self.first_report(fill) is fill:
+                for pointer, added in self.effects_of(fill) or ():
+                    totals[pointer] = EXACT.add(totals.get(pointer, ZERO), Decimal(added))
+        return totals
 
     def named_fills(self, state: StateFact) -> list[OutcomeFact]:
         named = (self.history.find(id, OutcomeFact) for id in state.outcome_ids)

@@ -149,6 +149,7 @@ def test_episodes_never_reach_a_production_log(plan, cli, monkeypatch):
     head = cli("--db", "real.db", "head").stdout
     assert "holds real records" in plan("run s.json --record real.db", exits=2).stderr
     assert "working store" in plan("run s.json --record ./traces.db", exits=2).stderr
+    cli("--db", "twice.db", "plan", "run", "s.json", "--episodes", 2, "--record", "twice.db")
     monkeypatch.setenv("TRACESTORE_DB", "new.db")
     assert "working store" in plan("run s.json --record new.db", exits=2).stderr
     monkeypatch.setenv("TRACESTORE_DB", "real.db")

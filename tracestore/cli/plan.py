@@ -85,7 +85,9 @@ def run(scenario: str, policies: list[str], as_json: bool, **settings: Any) -> N
     from tracestore.planning.lab import Lab
 
     lab, record = Lab(scenario), settings["record"]
-    if record is not None:
+    # To name one store twice on the command line is no accident.
+    db_source = click.get_current_context().find_root().get_parameter_source("db")
+    if record is not None and db_source is not click.core.ParameterSource.COMMANDLINE:
         from tracestore.planning.stores import refuse_working_store
 
         refuse_working_store(record, store_target())

@@ -56,7 +56,7 @@ def refuse_working_store(record: File, working: File) -> None:
             if runs_in(log):
                 return
     raise TracestoreError(
-        f"{database.name} is the working store (--db, TRACESTORE_DB or the default), where real "
+        f"{database.name} is the working store (TRACESTORE_DB or the default), where real "
         "records go. Record into a store of its own, such as lab.db, and read that with --db."
     )
 

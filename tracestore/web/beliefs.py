@@ -156,7 +156,7 @@ def _of_limits(links: Links, case: commits.Case, stale: list[Belief]) -> Iterato
         believed = Side("not on record")
         if seen is not None:
             believed = Side(f"{EXACT.add(seen, effect):f}", _sum(seen, effect))
-        executed = links.execution(commit) == "executed"
+        executed = links.filled(commit).get(pointer) == effect
         yield Belief(
             f"{pointer} after {commit.action_type}",
             believed,
@@ -168,12 +168,7 @@ def _of_limits(links: Links, case: commits.Case, stale: list[Belief]) -> Iterato
 
 def _of_fills(links: Links, commit: CommitFact) -> Iterator[Belief]:
     """Where the fills went further than the action that they filled."""
-    outcomes = (fact for fact in links.following(commit) if isinstance(fact, OutcomeFact))
-    filled: dict[str, Decimal] = {}
-    for fill in outcomes:
-        if fill.is_fill and links.first_report(fill) is fill:
-            for pointer, added in links.effects_of(fill) or ():
-                filled[pointer] = EXACT.add(filled.get(pointer, ZERO), Decimal(added))
+    filled = links.filled(commit)
     for pointer, added in commit.effects or ():
         meant, total = Decimal(added), filled.get(pointer, ZERO)
         if not min(ZERO, meant) <= total <= max(ZERO, meant):
