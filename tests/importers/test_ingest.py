@@ -388,3 +388,19 @@ def test_a_format_that_shows_late_in_a_file_is_refused_with_the_file_s_name(cli)
     Path("chat").write_text(json.dumps([*talk, {"role": "tool", "content": "5"}]))
     refused = cli("ingest", "chat", "--format", "anthropic", exits=2).stderr
     assert "chat holds OpenAI messages, not Anthropic messages. Pass --format openai." in refused
+
+
+@pytest.mark.parametrize(
+    ("document", "said"),
+    [
+        ({"records": [fill()]}, 'holds some under "records"'),
+        ({"agent": "a", "Kind": "Outcome"}, 'If "Kind" is meant, rename it'),
+        ({"agent": "a", "id": "x"}, "`kind` is missing. It must be one of"),
+    ],
+)
+def test_a_missing_kind_is_refused_with_its_cause(document, said):
+    assert said in refusal(stream(document))
+
+
+def test_a_zone_s_name_in_place_of_a_zone_is_refused():
+    assert "ZoneInfo(" in refusal(stream(fill(at="2026-03-02 10:00")), timezone="UTC")

@@ -92,9 +92,9 @@ def ingest(
         return
     from tracestore.replay.wording import counted
 
-    did = "The input is good. Would append" if dry_run and not result.skipped else "Would append"
+    would = "Would append" if result.skipped else "The input is good. Would append"
     output.say(
-        f"{did if dry_run else 'Appended'} {counted(result.appended, 'record')}; "
+        f"{would if dry_run else 'Appended'} {counted(result.appended, 'record')}; "
         f"{result.already_present:,} already present."
     )
 

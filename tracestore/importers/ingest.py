@@ -101,6 +101,8 @@ def ingest(
 
 
 def _checked(options: Options) -> Options:
+    if not isinstance(options.timezone, tzinfo | None):
+        raise TracestoreError('`timezone` must be a tzinfo, such as ZoneInfo("Europe/Paris").')
     if options.keep_unknown and options.format != "native":
         raise TracestoreError("--keep-unknown is for --format native. The others always keep.")
     if options.messages is not None:

@@ -12,6 +12,7 @@ from tracestore.replay.errors import InvalidRecord
 from tracestore.replay.pointers import child
 from tracestore.replay.records import KINDS
 from tracestore.replay.values import equal
+from tracestore.replay.wording import shown
 
 
 class Native(Format):
@@ -25,9 +26,20 @@ class Native(Format):
 
     def records(self, document: Document) -> Iterable[Found]:
         line, item, value = document
+        if type(value) is dict and "kind" not in value:
+            self._explain_missing_kind(value)
         if self.options.keep_unknown and self.recognises(value):
             value = _unknown_in_meta(value)
         return (Found(line, item, value),)
+
+    def _explain_missing_kind(self, value: dict[str, Json]) -> None:
+        for name, member in value.items():
+            if type(member) is list and member and self.recognises(member[0]):
+                raise InvalidRecord(
+                    f"this is no record, but holds some under {shown(name)}. Give that array alone."
+                )
+            if type(member) is str and member.lower() in KINDS:
+                raise InvalidRecord(f"`kind` is missing. If {shown(name)} is meant, rename it.")
 
 
 def _unknown_in_meta(record: dict[str, Json]) -> dict[str, Json]:

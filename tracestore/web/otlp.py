@@ -25,6 +25,7 @@ from tracestore.log.log import Log, clash
 from tracestore.log.rows import Entry, Row, row_of
 from tracestore.replay.codec import TOO_DEEP, InvalidJson, Json, encode, loads
 from tracestore.replay.errors import InvalidRecord, TracestoreError
+from tracestore.replay.plain_text import safe
 from tracestore.replay.wording import shown
 
 MAX_BODY_BYTES = 64 * 2**20
@@ -231,7 +232,7 @@ def _without_taken_versions(
 
 
 def _success(receipt: _Receipt, media: str) -> Response:
-    message = _sendable(" ".join(receipt.messages))
+    message = safe(" ".join(receipt.messages))
     if message:
         # Several SDKs never show a partial success, so the operator is told here too.
         logger.warning("OTLP: rejected %d spans. %s", receipt.rejected, message)
@@ -245,7 +246,7 @@ def _success(receipt: _Receipt, media: str) -> Response:
 
 def _failure(refusal: _Refusal, media: str) -> Response:
     """A `google.rpc.Status`, in the encoding of the request."""
-    code, message = _RPC_CODES[refusal.status], _sendable(str(refusal))
+    code, message = _RPC_CODES[refusal.status], safe(str(refusal))
     logger.warning("OTLP: answered %d. %s", refusal.status, message)
     if media == PROTOBUF:
         # On the wire this is a Status (1: code, 2: message), which opentelemetry-proto lacks.
@@ -254,8 +255,3 @@ def _failure(refusal: _Refusal, media: str) -> Response:
     else:
         body, media = encode({"code": code, "message": message}), JSON
     return Response(body, refusal.status, _HEADERS.get(refusal.status), media)
-
-
-def _sendable(message: str) -> str:
-    """With control characters and halves of characters, which come from the sender, as escapes."""
-    return "".join(mark if mark.isprintable() else ascii(mark)[1:-1] for mark in message)

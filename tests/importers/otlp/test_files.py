@@ -198,3 +198,10 @@ def test_timezone_serves_the_times_in_attributes():
         records(data)
     asked, _ = records(data, timezone=ZoneInfo("Europe/Paris"))
     assert asked["deadline"] == "2026-05-04T08:00:00Z"
+
+
+def test_a_failed_model_call_is_known_by_its_flattened_prompt():
+    attributes = {"gen_ai.request.model": "m", "gen_ai.prompt.0.content": "Buy?"}
+    asked, answered = converted(span(1, attributes, status={"code": 2}))
+    assert (asked["type"], asked["tool"], asked["input"]) == ("model", "m", [{"content": "Buy?"}])
+    assert answered["status"] == "error"

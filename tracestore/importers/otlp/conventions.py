@@ -55,6 +55,8 @@ KIND_BY_PRESENCE: dict[str, Kind] = {
     # A requested model proves nothing: agent spans and wrappers around the real call name it too.
     "gen_ai.response.model": "model",
     "gen_ai.completion": "model",
+    "gen_ai.completion.0.content": "model",
+    "gen_ai.prompt.0.content": "model",
 }
 """Attributes that give away the kind of a span that states none."""
 

@@ -54,11 +54,8 @@ def documents(source: Source) -> Iterator[Document | Bad]:
 
 
 def _read(source: Source, size: int) -> bytes:
-    parts = []
-    while size and (part := source.read(size)):
-        parts.append(part)
-        size -= len(part)
-    return b"".join(parts)
+    """All `size` bytes, unless the file ends first."""
+    return source.read(len(source.peek(size)))
 
 
 def _document(item: int, data: bytes) -> Document | Bad:
