@@ -3,7 +3,10 @@
 import re
 from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, Context, Decimal
 
-from tracestore.replay.codec import MAX_DIGITS, Json
+from tracestore.replay.codec import Json
+
+MAX_DIGITS = 1000
+"""Of an amount, on each side of the point. Exact sums of longer ones could take for ever."""
 
 EXACT = Context(prec=MAX_PREC, Emax=MAX_EMAX, Emin=MIN_EMIN)
 """Add, subtract and multiply through this: the operators round to 28 digits."""

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from tracestore.replay.codec import MAX_DEPTH, TOO_DEEP, Json, deeper_than, encode, loads
-from tracestore.replay.errors import InvalidRecord
+from tracestore.replay.errors import InvalidRecord, NewerFormat
 from tracestore.replay.fields import Reading
 from tracestore.replay.records import FORMAT, KINDS, Record
 from tracestore.replay.values import diff
@@ -71,7 +71,7 @@ def _refuse_newer(data: Mapping[str, Any]) -> None:
     """A newer format may bring kinds and fields of its own: the cure is to upgrade."""
     stated = data.get("format")
     if type(stated) is int and stated > FORMAT:
-        raise InvalidRecord(
+        raise NewerFormat(
             f"`format` is {stated}, and this release reads {FORMAT}. Upgrade tracestore."
         )
 
@@ -128,7 +128,7 @@ def _sentence(item: ErrorDetails, model: type[BaseModel], whole: str) -> str:
     kind = item["type"]
     if kind == "extra_forbidden":
         known = _fields_at(model, steps[:-1])
-        close = get_close_matches(str(steps[-1]).lower(), known, n=1)
+        close = get_close_matches(str(steps[-1]).lower(), known, n=1, cutoff=0.65)
         hint = f"Did you mean `{close[0]}`?" if close else f"The fields are {', '.join(known)}."
         return f"{subject} is not a field of {whole}. {hint}"
     if item["input"] is None and steps:

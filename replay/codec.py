@@ -14,10 +14,11 @@ Json: TypeAlias = Any
 """None, bool, int, Decimal, str, or a list or dict of those. Shared, so never changed in place."""
 
 MAX_DEPTH = 200
-MAX_DIGITS = 1000
+_MAX_DIGITS = 4300
+"""Of an integer. Python reads and writes none that is longer."""
 TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep. Flatten it, or store it as text"
-_TOO_LONG = f"holds a number of more than {MAX_DIGITS} digits. Store it as text"
-_MAX_INTEGER = 10**MAX_DIGITS
+_TOO_LONG = f"holds a number of more than {_MAX_DIGITS:,} digits. Store it as text"
+_MAX_INTEGER = 10**_MAX_DIGITS
 _AS_THEY_ARE = frozenset([str, bool, type(None)])
 
 

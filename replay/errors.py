@@ -11,6 +11,10 @@ class InvalidRecord(TracestoreError):
     """A record breaks the format. The message names the field."""
 
 
+class NewerFormat(InvalidRecord):
+    """A record comes from a later release."""
+
+
 class CannotRebuild(TracestoreError):
     """The log does not hold what it takes to rebuild a state version."""
 

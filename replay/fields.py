@@ -9,8 +9,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, Val
 from pydantic_core import PydanticUseDefault
 
 from tracestore.replay import patches
-from tracestore.replay.amounts import amount
-from tracestore.replay.codec import MAX_DIGITS, InvalidJson, exact
+from tracestore.replay.amounts import MAX_DIGITS, amount
+from tracestore.replay.codec import InvalidJson, exact
 from tracestore.replay.pointers import tokens
 from tracestore.replay.times import parse_time
 

@@ -6,6 +6,7 @@ after the last record (the audit, which then also sees the links that point ahea
 
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
+from decimal import Decimal
 from operator import attrgetter
 from sys import intern
 from typing import Any, Self, TypeAlias, TypeVar
@@ -48,10 +49,11 @@ OPAQUE = ClaimFact("output", "conclusion", ("",))
 """The one claim of an answer that states none."""
 
 _SHORT_PATCH = 400
+_MOST_SHARED = 10_000
 
 _Place: TypeAlias = tuple[str, int, datetime, int | None, Settings]
 _Kind = TypeVar("_Kind", bound=Fact)
-_Shared = TypeVar("_Shared", Pointers, ClaimFact)
+_Shared = TypeVar("_Shared", bound=tuple[Any, ...])
 
 
 class History:
@@ -110,7 +112,7 @@ class History:
             *place,
             decision,
             intern(record.tool),
-            record.snapshot_version,
+            self._known_version(record.snapshot_version),
             record.mandate_version,
             self._pointers(record.depends_on),
             record.deadline,
@@ -123,7 +125,7 @@ class History:
     def _response(self, record: Response, place: _Place) -> Fact:
         echo = record.decision_id, record.snapshot_version, record.mandate_version
         if record.claims:
-            claims = tuple(map(self._claim, record.claims))
+            claims = self._claims(record.claims)
         else:
             claims = (OPAQUE,) if record.status in ANSWERS else ()
         fact = ResponseFact(
@@ -150,7 +152,7 @@ class History:
     def _step(self, record: Decision, place: _Place) -> Fact:
         decision, displaced = self._decision(record)
         if record.snapshot_version is not None:
-            decision.bound = record.snapshot_version
+            decision.bound = self._known_version(record.snapshot_version)
         if decision.expires_at is None:
             decision.expires_at = record.expires_at
         fact: Fact
@@ -186,7 +188,7 @@ class History:
             decision.bound,
             record.mandate_version,
             intern(action.type) if action else None,
-            _effects(action.effects) if action else None,
+            self._effects(action.effects) if action else None,
             self._pointers(action.depends_on) if action else None,
             uses,
         )
@@ -200,7 +202,7 @@ class History:
             record.commit_id and self._known_id(record.commit_id),
             intern(record.validator),
             record.verdict == "pass",
-            record.snapshot_version,
+            self._known_version(record.snapshot_version),
         )
         _raise_current(fact, record.snapshot_version)
         return fact
@@ -212,16 +214,16 @@ class History:
             record.commit_id and self._known_id(record.commit_id),
             record.status,
             record.fill_id,
-            _effects(record.effects),
+            self._effects(record.effects),
         )
 
     def _state(self, record: State, place: _Place) -> Fact:
         outcome_ids = tuple(map(self._known_id, record.outcome_ids or ()))
         fact = StateFact(*place, record.version, None, outcome_ids, None)
         if record.patch is not None:
-            fact.base = base_of(record.version, record.base_version)
+            fact.base = self._known_version(base_of(record.version, record.base_version))
             if self._held is None and len(patch := encode(record.patch)) <= _SHORT_PATCH:
-                fact.patch = patch
+                fact.patch = bytes(memoryview(patch))  # The encoder leaves room to spare.
         self.states.add(fact)
         if self.current is None or record.version > self.current:
             self.current = record.version
@@ -256,19 +258,34 @@ class History:
         decision = self.decisions.get(id)
         return id if decision is None else decision.id
 
+    def _known_version(self, version: int | None) -> int | None:
+        return self.current if version == self.current else version
+
     def _share(self, value: _Shared) -> _Shared:
+        if len(self._shared) > _MOST_SHARED:
+            self._shared.clear()
         shared: _Shared = self._shared.setdefault(value, value)
         return shared
 
     def _pointers(self, pointers: list[str] | None) -> Pointers | None:
         return None if pointers is None else self._share(tuple(pointers))
 
-    def _claim(self, claim: Claim) -> ClaimFact:
-        depends_on = self._pointers(claim.depends_on)
-        fact = ClaimFact(
-            intern(claim.id), claim.type, depends_on, claim.source_at, claim.valid_until
-        )
-        return fact if claim.source_at or claim.valid_until else self._share(fact)
+    def _claims(self, claims: list[Claim]) -> tuple[ClaimFact, ...]:
+        facts, dated = [], False
+        for claim in claims:
+            times = claim.source_at, claim.valid_until
+            facts.append(
+                ClaimFact(intern(claim.id), claim.type, self._pointers(claim.depends_on), *times)
+            )
+            dated = dated or any(times)
+        return tuple(facts) if dated else self._share(tuple(facts))
+
+    def _effects(self, effects: Mapping[str, Json] | None) -> Effects | None:
+        if effects is None:
+            return None
+        pairs = tuple([(intern(pointer), added) for pointer, added in effects.items()])
+        # 5 equals 5.0, which a message would spell differently.
+        return pairs if Decimal in map(type, effects.values()) else self._share(pairs)
 
 
 _FOLDS: dict[str, Callable[[History, Any, _Place], Fact]] = {
@@ -291,12 +308,6 @@ def _raise_current(fact: Fact, stated: int | None) -> None:
 def _end(decision: DecisionLife | None, by: Fact) -> None:
     if decision is not None and decision.ended_by is None:
         decision.ended_by = by
-
-
-def _effects(effects: Mapping[str, Json] | None) -> Effects | None:
-    if effects is None:
-        return None
-    return tuple([(intern(pointer), added) for pointer, added in effects.items()])
 
 
 def content_of(response: Record) -> tuple[str, bytes]:

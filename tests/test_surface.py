@@ -31,6 +31,9 @@ def commands(group=main, prefix=""):
             yield prefix + name, command
 
 
+COMMANDS = dict(commands())
+
+
 def test_the_public_names_are_pinned_and_documented():
     assert tracestore.__all__ == PUBLIC.split()
     for name in tracestore.__all__:
@@ -40,7 +43,7 @@ def test_the_public_names_are_pinned_and_documented():
         assert method.startswith("_") or f"{method}(" in DOCS["python.md"]
 
 
-@pytest.mark.parametrize(("name", "command"), commands(), ids=[name for name, _ in commands()])
+@pytest.mark.parametrize(("name", "command"), COMMANDS.items(), ids=list(COMMANDS))
 def test_each_command_and_option_has_help_and_docs(name, command):
     assert not command.get_short_help_str(64).endswith("...")
     assert f"`{name}" in DOCS["commands.md"]

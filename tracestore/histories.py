@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from operator import index
 
-from tracestore.log.errors import StoreDamaged
+from tracestore.log.errors import StoreDamaged, damaged_record
 from tracestore.log.log import Log
+from tracestore.log.rows import Entry
 from tracestore.replay.bodies import read_body
-from tracestore.replay.errors import TracestoreError, nearest
+from tracestore.replay.errors import NewerFormat, TracestoreError, nearest
 from tracestore.replay.facts import Fact
 from tracestore.replay.history import History
 from tracestore.replay.outlines import read_outline
@@ -22,6 +23,16 @@ def position(log: Log, known_at: int | None) -> int:
     return head if known_at is None else min(index(known_at), head)
 
 
+def record_in(entry: Entry, read: Callable[[bytes], Record] = read_body) -> Record:
+    """What `read` makes of a stored record. It was valid once, so a fault means damage."""
+    try:
+        return read(entry.body)
+    except NewerFormat as error:
+        raise NewerFormat(f"The record at position {entry.seq}: {error}") from None
+    except TracestoreError:
+        raise damaged_record(entry.seq) from None
+
+
 def load_history(
     log: Log, agent: str, upto: int, see: Callable[[int, Record], object] | None = None
 ) -> History:
@@ -34,11 +45,11 @@ def load_history(
         entry = log.find(agent, id)
         if entry is None:
             raise StoreDamaged(f"{log.name} has lost track of {id}. Run `tracestore verify`.")
-        return read_body(entry.body)
+        return record_in(entry)
 
     history = History(agent, load)
     for entry in log.ordered(agent, upto=upto):
-        history.add(outline := read_outline(entry.body))
+        history.add(outline := record_in(entry, read_outline))
         if see:
             see(entry.seq, outline)
     return history

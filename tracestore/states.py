@@ -8,7 +8,8 @@ from operator import attrgetter
 from typing import Any
 
 from tracestore.cache.checkpoints import Checkpoint, Checkpoints
-from tracestore.histories import load_history
+from tracestore.histories import load_history, record_in
+from tracestore.log.errors import damaged_record
 from tracestore.log.log import Log
 from tracestore.log.rows import Entry
 from tracestore.replay.codec import encode, loads
@@ -136,9 +137,9 @@ class StateReader:
         links = []
         for entry in self._log.states_down(agent, top, limit=most, above=above, upto=upto):
             if entry.state_version == top:
-                body = read_outline(entry.body)
+                body = record_in(entry, read_outline)
                 if body.kind != "state" or body.version != top:
-                    raise CannotRebuild(f"record {entry.seq} is misfiled. Run `tracestore verify`")
+                    raise damaged_record(entry.seq)
                 links.append((entry, body))
                 if body.snapshot is not None:
                     break

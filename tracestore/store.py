@@ -11,10 +11,10 @@ from operator import index
 from os import PathLike
 from typing import TYPE_CHECKING, Any, BinaryIO, Self, TypeAlias
 
-from tracestore.histories import load_history, position, require_fact
+from tracestore.histories import load_history, position, record_in, require_fact
 from tracestore.log.log import Appended, Head, Log
 from tracestore.log.rows import row_of
-from tracestore.replay.bodies import parse_record, read_body
+from tracestore.replay.bodies import parse_record
 from tracestore.replay.errors import InvalidRecord, TracestoreError
 from tracestore.replay.links import Links
 from tracestore.replay.records import Model, Record
@@ -86,7 +86,7 @@ class Store:
             try:
                 rows.append(row_of(parse_record(data)))
             except InvalidRecord as error:
-                raise InvalidRecord(f"record {len(rows) + 1}: {error}") from None
+                raise InvalidRecord(f"Record {len(rows) + 1}: {error}") from None
         return self._log.append(rows)
 
     def ingest(
@@ -119,7 +119,7 @@ class Store:
     def records(self, agent: str | None = None, *, known_at: int | None = None) -> Iterator[Record]:
         """The records, in log order."""
         entries = self._log.scan(agent, upto=position(self._log, known_at))
-        return (read_body(entry.body) for entry in entries)
+        return map(record_in, entries)
 
     def head(self) -> Head:
         """The last position and its hash."""

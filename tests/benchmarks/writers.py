@@ -1,4 +1,4 @@
-"""Eight processes that append one record at a time, beside one, and beside a long ingest."""
+"""Eight processes that append one record at a time, or 100, beside one, and beside a long ingest."""
 
 import multiprocessing
 import subprocess
@@ -14,24 +14,26 @@ WRITERS = 8
 ROUNDS = 3
 
 
-def _write(target, agent, total, start, results):
+def _write(target, agent, total, size, start, results):
     records = [record | {"agent": agent} for record in Fleet(1).records(total + 20)]
     spans = []
     with Store(target) as store:
         store.append(records[:20])
         start.wait()
-        for record in records[20:]:
+        for first in range(20, 20 + total, size):
             began = time.monotonic()
-            store.append([record])
+            store.append(records[first : first + size])
             spans.append((began, time.monotonic()))
     results.put(spans)
 
 
-def _spans(target, label, writers, total):
+def _spans(target, label, writers, total, size):
     """When each append began and ended, for `writers` processes that start together."""
     context = multiprocessing.get_context("spawn")
     start, results = context.Barrier(writers), context.Queue()
-    jobs = [(target, f"{label}-{n}", total // writers, start, results) for n in range(writers)]
+    jobs = [
+        (target, f"{label}-{n}", total // writers, size, start, results) for n in range(writers)
+    ]
     processes = [context.Process(target=_write, args=job) for job in jobs]
     for process in processes:
         process.start()
@@ -46,13 +48,13 @@ def _rate(rounds):
     return sum(map(len, rounds)) / seconds
 
 
-def _together(name, target, total):
+def _together(name, target, total, size=1):
     alone, together = [], []
     for turn in range(ROUNDS):
-        alone.append(_spans(target, f"alone-{turn}", 1, total))
-        together.append(_spans(target, f"together-{turn}", WRITERS, total))
+        alone.append(_spans(target, f"alone-{size}-{turn}", 1, total, size))
+        together.append(_spans(target, f"together-{size}-{turn}", WRITERS, total, size))
     yield Figure(
-        f"{name}: {WRITERS} writers, against one",
+        f"{name}: {WRITERS} writers of {size} at a time, against one",
         _rate(together) / _rate(alone),
         at_least=0.8,
         detail=f"{_rate(together):,.0f}/s against {_rate(alone):,.0f}/s",
@@ -84,6 +86,7 @@ def run(work, scale):
     total = int(4000 * scale)
     trace = Fleet(100).write(work / "fleet.jsonl", int(200_000 * scale))
     yield from _together("SQLite", str(work / "store.db"), total)
+    yield from _together("SQLite", str(work / "batches.db"), total * 4, 100)
     yield _stall("SQLite", str(work / "store.db"), trace)
     if server_programs():
         with running_server() as server:

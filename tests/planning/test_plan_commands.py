@@ -149,13 +149,13 @@ def test_episodes_never_reach_a_production_log(plan, cli, monkeypatch):
     head = cli("--db", "real.db", "head").stdout
     assert "holds real records" in plan("run s.json --record real.db", exits=2).stderr
     assert "working store" in plan("run s.json --record ./traces.db", exits=2).stderr
-    cli("--db", "twice.db", "plan", "run", "s.json", "--episodes", 2, "--record", "twice.db")
     monkeypatch.setenv("TRACESTORE_DB", "new.db")
     assert "working store" in plan("run s.json --record new.db", exits=2).stderr
     monkeypatch.setenv("TRACESTORE_DB", "real.db")
     plan("run s.json --episodes 5")
     assert cli("head").stdout == head
     assert [path.name for path in Path().glob("*.db")] == ["real.db"]
+    cli("--db", "twice.db", "plan", "run", "s.json", "--episodes", 2, "--record", "twice.db")
 
 
 def test_a_second_run_gets_agents_of_its_own(plan, monkeypatch):

@@ -125,6 +125,8 @@ CLAIM = {"id": "c", "type": "rule"}
         ({**REQUEST, "format": 2, "novel": 1}, "Upgrade tracestore"),
         ({**REQUEST, "tool": None}, "`tool` is missing"),
         ({**REQUEST, "depend_on": []}, "Did you mean `depends_on`"),
+        ({**REQUEST, "timestamp": 1}, "The fields are kind, agent, id, at"),
+        ({**REQUEST, "input": 10**4300}, "more than 4,300 digits"),
         ({**REQUEST, "depends_on": "/a"}, "`depends_on` must be a list"),
         ({**REQUEST, "depends_on": ["a"]}, "`depends_on[0]` is not a JSON Pointer"),
         ({**REQUEST, "id": "a\0"}, "`id` holds a NUL"),

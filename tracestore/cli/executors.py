@@ -1,12 +1,17 @@
 """The executors behind `--jobs` and `--scheduler`."""
 
+from __future__ import annotations
+
 import gc
 import os
 from collections.abc import Iterator
-from concurrent.futures import Executor
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from tracestore.replay.errors import TracestoreError
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
 
 _WORTH_SPLITTING = 50_000
 """With fewer records than this, starting processes takes longer than the work."""
@@ -19,8 +24,7 @@ def cores() -> int:
 
 
 def collect_less_often() -> None:
-    """A history is many small objects that live on, and Python's default keeps rescanning them."""
-    gc.freeze()
+    """Libraries and histories are many objects that live on, which Python would keep rescanning."""
     gc.set_threshold(20_000, 2, 5)
 
 
@@ -29,7 +33,6 @@ def process_pool(jobs: int | None, records: int) -> Iterator[Executor | None]:
     """A pool of `jobs` processes, by default one for each core. None where one process will do."""
     if records >= _WORTH_SPLITTING:
         jobs = jobs or min(cores(), _MOST_BY_DEFAULT)
-        collect_less_often()
     if jobs is None or jobs == 1:
         yield None
         return

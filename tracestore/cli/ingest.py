@@ -65,8 +65,6 @@ def ingest(
     import gc
 
     # Loading the library and parsing make millions of objects, and few cycles.
-    usual = gc.get_threshold()
-    click.get_current_context().call_on_close(lambda: gc.set_threshold(*usual))
     gc.set_threshold(200_000)
     from tracestore.cli.executors import cores
     from tracestore.importers.ingest import ingest as ingest_files

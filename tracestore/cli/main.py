@@ -6,6 +6,7 @@ from importlib import import_module
 
 import click
 
+from tracestore.cli.executors import collect_less_often
 from tracestore.cli.output import note
 from tracestore.replay.errors import TracestoreError
 
@@ -82,3 +83,4 @@ def main(ctx: click.Context, db: str) -> None:
     Exit status: 0 fine, 1 the check failed, 2 bad input or use.
     """
     ctx.obj = db
+    collect_less_often()

@@ -234,7 +234,9 @@ def _insert(connection: Connection, values: list[object]) -> None:
     """Insert rows laid end to end, in powers of two so that few statements need preparing."""
     while values:
         rows = 1 << (len(values) // len(COLUMNS)).bit_length() - 1
-        connection.execute(_insert_statement(rows), values[: rows * len(COLUMNS)])
+        done = connection.execute(_insert_statement(rows), values[: rows * len(COLUMNS)])
+        if done.rowcount != rows:
+            raise StoreDamaged("The database dropped a new record. Run `tracestore verify`.")
         values = values[rows * len(COLUMNS) :]
 
 
