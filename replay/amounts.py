@@ -12,12 +12,15 @@ EXACT = Context(prec=MAX_PREC, Emax=MAX_EMAX, Emin=MIN_EMIN)
 """Add, subtract and multiply through this: the operators round to 28 digits."""
 
 ZERO = Decimal(0)
+_SURELY_SHORT = 2**62
 _NUMERIC = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]{1,9})?").fullmatch
 
 
 def amount(value: Json) -> Decimal | None:
     """The amount that `value` states, or None if it is none or is past the limit of digits."""
     kind = type(value)
+    if kind is int and -_SURELY_SHORT < value < _SURELY_SHORT:
+        return Decimal(value)
     if kind is not int and kind is not Decimal and not (kind is str and _NUMERIC(value)):
         return None
     number = Decimal(value)

@@ -61,7 +61,7 @@ class Links:
 
     def first_report(self, fill: OutcomeFact) -> OutcomeFact:
         """The earliest outcome that is the same fill."""
-        return self._first_reports.get(_fill_key(fill), fill)
+        return self._first_reports.get(_fill_key(fill), fill) if self._first_reports else fill
 
     def effects_of(self, fill: OutcomeFact) -> Effects | None:
         """What `fill` added, or None if that is not known."""
@@ -80,8 +80,8 @@ class Links:
         return totals
 
     def named_fills(self, state: StateFact) -> list[OutcomeFact]:
-        named = (self.history.find(id, OutcomeFact) for id in state.outcome_ids)
-        return [outcome for outcome in named if outcome and outcome.is_fill]
+        named = map(self.history.facts.get, state.outcome_ids)
+        return [fact for fact in named if type(fact) is OutcomeFact and fact.is_fill]
 
     def booking(self, fill: OutcomeFact) -> StateFact | None:
         """The state that books `fill`: the lowest version to name it, or the same fill."""

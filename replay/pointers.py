@@ -72,23 +72,31 @@ def matches(pattern: str, pointer: str, document: Json) -> bool:
     return True
 
 
-def moved(pattern: str, before: Json, after: Json) -> Iterator[tuple[str, Json, Json]]:
+def moved(pattern: str, before: Json, after: Json) -> list[tuple[str, Json, Json]]:
     """Each match of `pattern` that may differ, as (pointer, value before, value after).
 
     What the two documents share is passed over. With MISSING as `before`, that is nothing.
     """
-    layer = [("", before, after)]
-    for token in tokens(pattern):
+    prefix, rest = _stem(pattern)
+    before, after = value_at(before, prefix), value_at(after, prefix)
+    layer = [] if before is after else [(prefix, before, after)]
+    for token in rest if layer else ():
         below = []
         for pointer, old, new in layer:
             for name in unshared_names(old, new) if token == "*" else (token,):
                 was, now = member(old, name), member(new, name)
                 if was is not now:
                     below.append((child(pointer, name), was, now))
-        if not below:
-            return
         layer = below
-    yield from layer
+    return layer
+
+
+@lru_cache(maxsize=8192)
+def _stem(pattern: str) -> tuple[str, Tokens]:
+    """The pointer up to the first `*`, and the steps from there on."""
+    steps = tokens(pattern)
+    plain = steps.index("*") if "*" in steps else len(steps)
+    return "/".join(pattern.split("/")[: plain + 1]), steps[plain:]
 
 
 def unshared_names(old: Json, new: Json) -> list[str]:

@@ -52,9 +52,9 @@ class Case:
                 if (limit.max if effect > 0 else limit.min) is not None:
                     yield pointer, value_at(self.state, pointer), effect, limit
 
-    def relied_on(self, *dispositions: Disposition) -> Iterator[tuple[str, str]]:
+    def relied_on(self, *dispositions: Disposition) -> list[tuple[str, str]]:
         """For each claim cited as current with one of these dispositions: its name, and why."""
-        texts: dict[str, dict[str, str | None]] = {}
+        found, texts = [], {}
         for (response, claim), disposition in self.cited.items():
             if disposition in dispositions:
                 if response.id not in texts:
@@ -62,7 +62,8 @@ class Case:
                     assert record.kind == "response"
                     texts[response.id] = {one.id: one.text for one in record.claims or ()}
                 name = self._name(response, claim, texts[response.id].get(claim.id))
-                yield name, admit_claim(self.history, claim, response, self.commit).reason
+                found.append((name, admit_claim(self.history, claim, response, self.commit).reason))
+        return found
 
     def _name(self, response: ResponseFact, claim: ClaimFact, text: str | None) -> str:
         request = self.history.find(response.request_id, RequestFact)

@@ -34,6 +34,7 @@ class Coverage:
         self._matched: set[str] = {"", "/mandate"}
         self._patterns_matched: set[str] = set()
         self._limits: Limits | None = None
+        self._limited: set[str] = set()
         self._settings: Settings | None = None
         self._last: Json = MISSING
         self._volatile: dict[str, None] = {}
@@ -50,7 +51,8 @@ class Coverage:
             self._binding(fact.snapshot_version)
         elif type(fact) is ResponseFact:
             for claim in fact.claims:
-                self._dependencies(claim.depends_on, fact.current)
+                if claim.depends_on:
+                    self._dependencies(claim.depends_on, fact.current)
         elif type(fact) is CommitFact:
             self._commit(fact)
         elif type(fact) is OutcomeFact and fact.is_fill and not self._links.booking(fact):
@@ -110,12 +112,13 @@ class Coverage:
         for pattern, _ in fact.settings.ledger:
             self._has_ledger = True
             self._pattern(pattern, state)
-            for pointer, _, value in moved(pattern, since, state):
-                self._value(pointer, value)
+            if pattern not in self._limited:
+                for pointer, _, value in moved(pattern, since, state):
+                    self._value(pointer, value)
         if not fact.settings.ledger:
             if last is not MISSING:
                 self._lapsed["lapsed_ledger"].append(fact.version)
-        elif self._links.booked_effects(fact) is None:
+        elif fact.outcome_ids and self._links.booked_effects(fact) is None:
             self._gaps["unknown_effects"][fact.version] = None
 
     def _mandate(self, fact: StateFact, state: Json, since: Json) -> None:
@@ -137,7 +140,7 @@ class Coverage:
             self._gaps["no_amount"][pointer] = None
 
     def _new_limits(self, limits: Limits, state: Json) -> None:
-        self._limits = limits
+        self._limits, self._limited = limits, {limit.path for limit in limits.all}
         self._has_limits |= bool(limits.all)
         for entry in limits.passed_over:
             self._gaps["malformed_limit"][shown(entry)] = None

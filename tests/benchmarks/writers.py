@@ -1,4 +1,4 @@
-"""Eight processes that append one record at a time, or 100, beside one, and beside a long ingest."""
+"""Eight processes that append at once, beside one, and beside a long ingest."""
 
 import multiprocessing
 import subprocess

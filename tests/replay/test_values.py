@@ -73,7 +73,7 @@ def test_pointers_and_patterns():
     assert matches("/a/*", "/a/new", state)
     assert not matches("/a/*", "/a/x/y", state)
     assert not matches("/list/*", "/list/0", state)
-    assert list(moved("/*/x", state, {**state, "b": {"x": 3}})) == [("/b/x", MISSING, 3)]
+    assert moved("/*/x", state, {**state, "b": {"x": 3}}) == [("/b/x", MISSING, 3)]
 
 
 def test_a_patch_shares_what_it_leaves_and_changes_nothing_it_was_given():
