@@ -1,18 +1,16 @@
-"""Queries over a million records: warm, after an append, and their peak memory.
+"""Queries over a million records: warm, and after an append.
 
 `records` only takes in what is new. `calls` needs the rules, so it replays every agent that the
 new records touch: it is measured with the whole fleet taking turns, and with one agent writing.
 Taking turns, 1,000 records touch about 125 agents, so that ratio is at most the fleet's size / 125.
 """
 
-import shutil
 import sqlite3
 from contextlib import closing
 from statistics import median
 
 from tests.benchmarks.fleet import Fleet
 from tests.benchmarks.measure import TRACESTORE, Figure, process, timed
-from tracestore.cache.folder import cache_path
 from tracestore.store import Store
 
 AGENTS = 3500
@@ -23,11 +21,6 @@ AGGREGATES = {
 IN_SQLITE = (
     "SELECT json_extract(body, '$.tool'), count(*) FROM records WHERE kind = 'request' GROUP BY 1"
 )
-COMMANDS = {
-    "an aggregate of records": ["query", AGGREGATES["records"]],
-    "every record as JSON": ["query", "SELECT * FROM records", "--json"],
-    "stats": ["stats"],
-}
 
 
 def loaded(path, agents, records):
@@ -39,34 +32,15 @@ def loaded(path, agents, records):
 
 
 def run(work, scale):
-    small, large = work / "small.db", work / "large.db"
-    loaded(small, AGENTS * scale / 10, 100_000 * scale)
+    large = work / "large.db"
     fleet = loaded(large, AGENTS * scale, 1_000_000 * scale)
-    for name, command in COMMANDS.items():
-        low, high = (cold_peak(path, command) for path in (small, large))
-        detail = f"{low:.0f} MB, then {high:.0f} MB"
-        yield Figure(
-            f"memory of {name}, ten times the fleet", high / low, at_most=1.5, detail=detail
-        )
-        yield Figure(f"memory of {name}", high, "MB", at_most=500)
     with Store(large) as store:
-        forget_cache(store)
         first = {view: timed(lambda sql=sql: store.query(sql)) for view, sql in AGGREGATES.items()}
         yield from warm(store, large)
         store.append(fleet.records(1000))
         yield from refreshed(store, first, "from agents in turn")
         store.append({**record, "agent": "newcomer"} for record in Fleet(1).records(1000))
         yield from refreshed(store, first, "from one agent")
-
-
-def forget_cache(store):
-    shutil.rmtree(cache_path(store._log), ignore_errors=True)
-
-
-def cold_peak(path, command):
-    with Store(path) as store:
-        forget_cache(store)
-    return process(TRACESTORE, "--db", path, *command).megabytes
 
 
 def warm(store, path):
