@@ -13,6 +13,7 @@ from tracestore.replay.records import Record, State
 
 _RECENT = 32
 _CHECKPOINT_STEPS = 64
+_MEMBERS_PER_STEP = 16
 
 
 def base_of(version: int, base_version: int | None) -> int:
@@ -45,6 +46,7 @@ class States:
         self._checkpoints: dict[int, Json] = {}
         self._faults: dict[int, str] = {}
         self._limits = Limits(None)
+        self._widest = 0
 
     def add(self, fact: StateFact) -> None:
         self.facts[fact.version] = fact
@@ -104,14 +106,18 @@ class States:
                 patch = loads(fact.patch) if fact.patch else self._record(fact).patch or ()
                 advance(draft, fact.version, patch)
                 steps += 1
-                # A wide state makes a checkpoint dear, so it gets them less often.
-                if steps >= _CHECKPOINT_STEPS and steps >= draft.copied_members():
+                if steps >= _CHECKPOINT_STEPS and steps >= self._stride(draft):
                     self._checkpoints[fact.version], steps = draft.share(), 0
                 chain.pop().steps = steps
         except CannotRebuild as error:
             self._faults.update((broken.version, str(error)) for broken in chain)
             return None
         return draft.document
+
+    def _stride(self, draft: Draft) -> int:
+        """A checkpoint keeps its own copy of what patches write to. If that is wide, keep fewer."""
+        self._widest = max(self._widest, draft.copied_members())
+        return self._widest // _MEMBERS_PER_STEP
 
     def _at_hand(self, fact: StateFact) -> Json:
         if fact.version in self._recent:

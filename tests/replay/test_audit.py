@@ -338,3 +338,13 @@ def test_a_cause_claims_no_more_than_the_fills_bear_out(sequel, clause):
     cause = headline(Links(history), audit(history).findings)
     assert cause.startswith('desk-1 relied on "sunny" from risk, but it expired')
     assert cause.endswith(f", and its buy {clause} {X} from 16 to 21, above its limit of 18.")
+
+
+def test_a_wide_state_gets_few_checkpoints_though_some_patches_are_narrow():
+    trace = Trace().snapshot(0, desk(market=dict.fromkeys(map(str, range(8000)), 1)))
+    for version in range(1, 1200):
+        trace.set(version, X if version % 2 else "/market/0", version % 10)
+    history = History.of(trace.records())
+    audit(history)
+    assert 1 <= len(history.states._checkpoints) <= 3
+    assert history.states.get(702)["market"]["0"] == 2
