@@ -62,8 +62,7 @@ def audit(history: History) -> AgentAudit:
     coverage = Coverage(links)
     findings = []
     for fact in history.facts.values():
-        if type(fact) in _RULES:
-            findings += findings_on(links, fact)
+        findings += findings_on(links, fact)
         coverage.see(fact)
     unchecked = list(coverage.unchecked())
     findings = with_incidents(links, findings)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from tracestore.cli import options, output
+from tracestore.cli.executors import cores
 
 if TYPE_CHECKING:
     from datetime import tzinfo
@@ -66,7 +67,6 @@ def ingest(
 
     # Loading the library and parsing make millions of objects, and few cycles.
     gc.set_threshold(200_000)
-    from tracestore.cli.executors import cores
     from tracestore.importers.ingest import ingest as ingest_files
     from tracestore.importers.workers import MOST_WORKERS
 

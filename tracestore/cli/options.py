@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from tracestore.cli.executors import dask_executor, process_pool
+
 if TYPE_CHECKING:
     from concurrent.futures import Executor
     from datetime import tzinfo
@@ -62,8 +64,6 @@ def workers_options(command: _Command) -> _Command:
 
 def open_executor(jobs: int | None, scheduler: str | None) -> Executor | None:
     """Where work that splits by agent runs, until the command ends. None is this process."""
-    from tracestore.cli.executors import dask_executor, process_pool
-
     if scheduler is not None:
         return click.get_current_context().with_resource(dask_executor(scheduler))
     pool = process_pool(jobs, open_store().head().seq)
