@@ -13,6 +13,8 @@ from tracestore.cli.main import main
 
 pytest_plugins = ["pytester", "tests.databases"]
 
+NO_PUBLIC_DATA = "the public traces are absent: set TRACESTORE_TEST_DATA"
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -26,9 +28,13 @@ settings.load_profile("seeded")
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
-    """CI has every server, browser and data set, so there a skip is a failure."""
+    """CI installs every server and browser, so there a skip is a failure.
+
+    It cannot install the public data, which it demands only where that is present.
+    """
     report = yield
-    if report.skipped and os.environ.get("TRACESTORE_TEST_NO_SKIPS"):
+    strict = os.environ.get("TRACESTORE_TEST_NO_SKIPS")
+    if report.skipped and strict and NO_PUBLIC_DATA not in report.longrepr[-1]:
         report.outcome = "failed"
         report.longrepr = f"skipped where nothing may be: {report.longrepr[-1]}"
     return report
@@ -44,11 +50,11 @@ def environment(tmp_path_factory, monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def shared():
-    """The folder of worked cases (`cases/`) and public traces (`data/`)."""
-    folder = Path(os.environ.get("TRACESTORE_TEST_DATA", ROOT.parent / "shared"))
-    if not (folder / "cases").is_dir():
-        pytest.skip("the worked cases and public traces are absent: set TRACESTORE_TEST_DATA")
+def public_data():
+    """The folder of public traces, with one folder for each source."""
+    folder = Path(os.environ.get("TRACESTORE_TEST_DATA", ROOT.parent / "shared")) / "data"
+    if not folder.is_dir():
+        pytest.skip(NO_PUBLIC_DATA)
     return folder
 
 

@@ -8,6 +8,7 @@ from tracestore.replay.codec import dumps, loads
 
 ROOT = Path(__file__).parent.parent
 SAMPLES = ROOT / "sample_traces"
+CASES = ROOT / "tests" / "cases"
 START = datetime(2026, 5, 4, 9, 30, tzinfo=UTC)
 
 

@@ -2,9 +2,11 @@
 
 import json
 
+from tests.support import CASES
 
-def test_each_gives_exactly_its_dispositions_and_findings(shared, cli):
-    folder = shared / "cases/traces"
+
+def test_each_gives_exactly_its_dispositions_and_findings(cli):
+    folder = CASES / "traces"
     expected = json.loads((folder / "expected.json").read_text())
     assert len(expected) >= 14
     cli("ingest", *folder.glob("*.jsonl"))

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from tests.importers.ai_trader import converted
 from tests.strategies import tangled_trace
-from tests.support import SAMPLES, Trace, at, write_lines
+from tests.support import CASES, SAMPLES, Trace, at, write_lines
 from tracestore import Store
 
 
@@ -99,11 +99,11 @@ def test_why_follows_every_commit_and_the_fills_in_a_gap():
     assert ("limit_breached", "c2") in [(one.code, one.record_id) for one in change.findings]
 
 
-def test_why_reaches_the_cause_in_the_worked_case_and_in_a_real_log(cli, shared):
-    cli("ingest", shared / "cases/traces/late_after_fill.jsonl")
+def test_why_reaches_the_cause_in_the_worked_case_and_in_a_real_log(cli, public_data):
+    cli("ingest", CASES / "traces/late_after_fill.jsonl")
     text = words(cli("why", "late_after_fill", "/portfolio/positions/X"))
     assert 'relied on "5 more units fit"' in text
-    records = converted(shared, "crypto-gpt-5")
+    records = converted(public_data, "crypto-gpt-5")
     cli("ingest", write_lines("real.jsonl", records))
     text = words(cli("audit", "--agent", records[0]["agent"], exits=1))
     for version in (23, 25):

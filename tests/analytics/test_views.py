@@ -9,7 +9,7 @@ from decimal import Decimal
 import duckdb
 import pytest
 
-from tests.support import ROOT, SAMPLES, START, Trace, at, desk
+from tests.support import CASES, ROOT, SAMPLES, START, Trace, at, desk
 from tracestore.analytics.columns import VIEWS, columns_of
 from tracestore.store import Store
 
@@ -67,10 +67,10 @@ def test_an_empty_store_has_every_view(store):
     assert rows(store, f"SELECT {counts}") == [(0,)]
 
 
-def test_views_agree_with_the_worked_cases(store, shared):
-    cases = json.loads((shared / "cases/traces/expected.json").read_text())
+def test_views_agree_with_the_worked_cases(store):
+    cases = json.loads((CASES / "traces/expected.json").read_text())
     for name in cases:
-        store.ingest(shared / f"cases/traces/{name}.jsonl", agent=name)
+        store.ingest(CASES / f"traces/{name}.jsonl", agent=name)
     assert viewed(store) == audited(store)
     findings = rows(store, "SELECT agent, code || ' on ' || record_id FROM findings")
     claims = rows(store, "SELECT agent, response_id, claim_id, disposition FROM claims")

@@ -277,12 +277,12 @@ def test_a_sealed_export_is_sent_to_restore(cli):
     assert "tracestore restore" in cli("ingest", "-", stdin=sealed, exits=2).stderr
 
 
-def test_a_file_in_another_format_names_it(shared):
+def test_a_file_in_another_format_names_it(public_data):
     files = {
         "native": SAMPLES / "clean_run.jsonl",
-        "otlp": shared / "data/otlp-proto-example/trace.json",
-        "openai": shared / "data/openai-tau-bench/gpt-4o-airline.trial0.json",
-        "anthropic": shared / "data/anthropic-pydantic-ai/test_anthropic_memory_tool.jsonl",
+        "otlp": public_data / "otlp-proto-example/trace.json",
+        "openai": public_data / "openai-tau-bench/gpt-4o-airline.trial0.json",
+        "anthropic": public_data / "anthropic-pydantic-ai/test_anthropic_memory_tool.jsonl",
     }
     for right, file in files.items():
         for wrong in files.keys() - {right}:
@@ -335,10 +335,10 @@ def test_the_schema_fits_exported_records_and_no_others(cli):
 
 
 @pytest.mark.parametrize("name", ai_trader.NAMES)
-def test_real_position_logs(shared, tmp_path, name):
-    ingest(tmp_path / "traces.db", stream(*ai_trader.converted(shared, name)))
+def test_real_position_logs(public_data, tmp_path, name):
+    ingest(tmp_path / "traces.db", stream(*ai_trader.converted(public_data, name)))
     with Store(tmp_path / "traces.db") as store:
-        for number, line in enumerate(ai_trader.lines(shared, name), 1):
+        for number, line in enumerate(ai_trader.lines(public_data, name), 1):
             state = store.state(name, number).state
             assert {**state["holdings"], "CASH": state["cash"]} == loads(line)["positions"]
         found = [(finding.code, finding.record_id) for finding in store.audit().findings]

@@ -87,8 +87,8 @@ CHAT = [user(), calls("a", "b"), result("b", "B"), result("a", "A"), says()]
 X = {"symbol": "X"}
 
 
-def test_tau_bench(shared):
-    folder = shared / "data/openai-tau-bench"
+def test_tau_bench(public_data):
+    folder = public_data / "openai-tau-bench"
     file, expected = (
         folder / "gpt-4o-airline.trial0.json",
         loads((folder / "expected.json").read_text()),
@@ -115,8 +115,8 @@ def test_tau_bench(shared):
     assert found.findings() == []
 
 
-def test_recorded_anthropic_traffic(shared):
-    folder = shared / "data/anthropic-pydantic-ai"
+def test_recorded_anthropic_traffic(public_data):
+    folder = public_data / "anthropic-pydantic-ai"
     for name, counts in loads((folder / "expected.json").read_text()).items():
         found = Imported(file=folder / name, format="anthropic")
         lengths = Counter(len(outputs) for _, _, outputs in found.answers())

@@ -4,7 +4,7 @@ from decimal import Decimal
 
 import pytest
 
-from tests.support import read_lines, write_lines
+from tests.support import CASES, read_lines, write_lines
 from tracestore.replay.codec import loads
 
 
@@ -44,8 +44,8 @@ def both(cli, postgres_url):
     return compare
 
 
-def test_the_worked_cases(both, shared, tmp_path):
-    cases = sorted((shared / "cases/traces").rglob("*.jsonl"))
+def test_the_worked_cases(both, tmp_path):
+    cases = sorted((CASES / "traces").rglob("*.jsonl"))
     assert len(cases) >= 14
     # Each case gets agents of its own, so that one store can hold them all.
     records = [

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests.planning.scenarios import CAREFUL, earnings, limited
-from tests.support import SAMPLES
+from tests.support import CASES, SAMPLES
 from tracestore import Recorder, Store
 
 POLICY = """
@@ -35,14 +35,14 @@ def plan(cli, monkeypatch):
 
 
 @pytest.mark.parametrize("name", ["catalyst", "fallback_expires", "shared_upstream"])
-def test_the_worked_scenarios_give_their_values(cli, shared, name):
-    cases = shared / "cases" / "planning"
+def test_the_worked_scenarios_give_their_values(cli, name):
+    cases = CASES / "planning"
     printed = cli("plan", "value", cases / f"{name}.json", "--json").stdout
     assert json.loads(printed) == json.loads((cases / "expected.json").read_text())[name]
 
 
-def test_the_built_in_policies_on_the_worked_scenario(cli, shared):
-    printed = cli("plan", "run", shared / "cases/planning/catalyst.json", "--json").stdout
+def test_the_built_in_policies_on_the_worked_scenario(cli):
+    printed = cli("plan", "run", CASES / "planning/catalyst.json", "--json").stdout
     results = {one["policy"]: one for one in json.loads(printed)}
     lost = {name: [s for s, n in one["scores"].items() if n < 1] for name, one in results.items()}
     assert lost == {

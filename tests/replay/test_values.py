@@ -106,8 +106,8 @@ def test_patches_cannot_nest_or_double_a_state_without_bound():
 
 
 @pytest.mark.parametrize(("name", "enabled"), [("tests.json", 92), ("spec_tests.json", 16)])
-def test_the_public_json_patch_cases(shared, name, enabled):
-    cases = json.loads((shared / "data/rfc6902-json-patch-tests" / name).read_text())
+def test_the_public_json_patch_cases(public_data, name, enabled):
+    cases = json.loads((public_data / "rfc6902-json-patch-tests" / name).read_text())
     cases = [case for case in cases if not case.get("disabled")]
     assert len(cases) == enabled
     for case in cases:

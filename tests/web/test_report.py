@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.importers.ai_trader import converted
-from tests.support import SAMPLES, Trace, desk, read_lines
+from tests.support import CASES, SAMPLES, Trace, desk, read_lines
 from tests.web.traces import CONTROLS, MARKUP, awkward, broken, commands, late, parts, text_of
 from tracestore.store import Store
 
@@ -82,8 +82,8 @@ def test_the_line_steps_where_the_states_are_and_crosses_the_limit(report):
     assert outside.startswith(f"M{states[-1]} {over}")
 
 
-def test_every_worked_case_shows_its_findings_and_dispositions(report, shared):
-    for path in sorted((shared / "cases" / "traces").glob("*.jsonl")):
+def test_every_worked_case_shows_its_findings_and_dispositions(report):
+    for path in sorted((CASES / "traces").glob("*.jsonl")):
         html = report(read_lines(path))
         text, findings = text_of(html), report.store.audit(path.stem).findings
         for finding in findings:
@@ -95,8 +95,8 @@ def test_every_worked_case_shows_its_findings_and_dispositions(report, shared):
                 assert any(re.search(row, one) for one in rows(html, "claims")), path.stem
 
 
-def test_a_real_state_written_from_an_older_one(report, shared):
-    html = report(converted(shared, "crypto-gpt-5"))
+def test_a_real_state_written_from_an_older_one(report, public_data):
+    html = report(converted(public_data, "crypto-gpt-5"))
     assert re.search("version 23 from .* version 21", headline(html))
     latest, bitcoin = rows(html, "beliefs")
     assert re.match("The latest state version 21 .* version 22", latest)

@@ -166,8 +166,8 @@ def test_damaged_input_is_refused_cleanly_or_taken_whole():
 
 
 @pytest.mark.parametrize("folder", ["otlp-sideseat", "otlp-agentevals", "otlp-proto-example"])
-def test_public_traces(shared, folder):
-    folder = shared / "data" / folder
+def test_public_traces(public_data, folder):
+    folder = public_data / folder
     for name, expected in json.loads((folder / "expected.json").read_text()).items():
         with Store(":memory:") as store:
             store.ingest(folder / name, format="otlp")
