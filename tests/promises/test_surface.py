@@ -8,8 +8,8 @@ import click
 import pytest
 
 import tracestore
+from tests.promises.surface import commands
 from tests.support import ROOT
-from tracestore.cli.main import main
 
 PUBLIC = """
     MISSING Action Admission AgentSummary Answer Appended AuditReport Call Change Check Claim
@@ -19,17 +19,6 @@ PUBLIC = """
     ValueChange Verdict Verification run_fixture
 """
 DOCS = {page.name: page.read_text("utf-8") for page in (ROOT / "docs").glob("*.md")}
-
-
-def commands(group=main, prefix=""):
-    context = click.Context(group)
-    for name in group.list_commands(context):
-        command = group.get_command(context, name)
-        if isinstance(command, click.Group):
-            yield from commands(command, f"{name} ")
-        else:
-            yield prefix + name, command
-
 
 COMMANDS = dict(commands())
 

@@ -1,0 +1,15 @@
+"""A program written against a release keeps working."""
+
+from tests.promises.surface import DEMANDS, lines, released
+
+
+def test_nothing_released_is_gone_and_nothing_more_is_demanded(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    today, promised = lines(), released()
+    gone = [line for line in promised - today if DEMANDS not in line]
+    assert not sorted(gone), "a released name, flag, key or column is gone"
+    subjects = {line.partition(":")[0] for line in promised}
+    demanded = [
+        line for line in today - promised if DEMANDS in line and line.partition(":")[0] in subjects
+    ]
+    assert not sorted(demanded), "something released now needs an argument that it did not"
