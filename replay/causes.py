@@ -36,7 +36,7 @@ def headline(links: Links, findings: Sequence[Finding]) -> str:
 
 
 def _bad_commit(links: Links, commit: CommitFact, findings: Sequence[Finding]) -> str:
-    case, agent = commits.Case(links.history, commit), links.history.agent
+    case, agent = commits.CommitCase(links.history, commit), links.history.agent
     others = (text.removeprefix(commit.id)[1:-1] for rule in _OTHER_CAUSES for text in rule(case))
     cause, changes = _stale_claim(case) or (next(others, None), [])
     for pointer, held, total, how in commits.breaches(case):
@@ -48,7 +48,7 @@ def _bad_commit(links: Links, commit: CommitFact, findings: Sequence[Finding]) -
         return f"{agent} {cause}, {link} {harm}." if cause else f"{agent} overran a limit: {harm}."
     for finding in findings:
         if state := links.history.find(finding.record_id, StateFact):
-            for pointer, total, how in states.new_breaches(states.Case(links, state)):
+            for pointer, total, how in states.new_breaches(states.StateCase(links, state)):
                 return f"{agent} {cause}, and {pointer} ended at {total:f}, {how}."
     return f"{agent} {cause}."
 
@@ -60,7 +60,7 @@ def _verb(links: Links, commit: CommitFact, pointer: str, effect: Decimal) -> st
     return "would have taken" if links.execution(commit) == "blocked" else "set out to take"
 
 
-def _stale_claim(case: commits.Case) -> tuple[str, list[Change]] | None:
+def _stale_claim(case: commits.CommitCase) -> tuple[str, list[Change]] | None:
     """A clause on the first stale claim that was relied on, and what changed under it."""
     history = case.history
     for (response, claim), disposition in case.cited.items():
@@ -82,7 +82,7 @@ def _stale_claim(case: commits.Case) -> tuple[str, list[Change]] | None:
 
 
 def _bad_state(links: Links, fact: StateFact) -> str:
-    case, agent = states.Case(links, fact), links.history.agent
+    case, agent = states.StateCase(links, fact), links.history.agent
     unreconciled = next(states.unreconciled_change(case), None)
     if unreconciled is None:
         return f"In {agent}, {next(states.state_over_limit(case))}"
@@ -100,7 +100,7 @@ def written_from(links: Links, fact: StateFact) -> int | None:
 
     That is the mark of a writer that read a state, and saved it after others had moved on.
     """
-    case, versions = states.Case(links, fact), links.history.states
+    case, versions = states.StateCase(links, fact), links.history.states
     if (mismatch := next(states.mismatches(case), None)) is None:
         return None
     pointer = mismatch[0]

@@ -17,7 +17,7 @@ from tracestore.replay.times import format_time
 from tracestore.replay.wording import duration, listed, shown
 
 
-class Case:
+class CommitCase:
     """A commit with what several rules need, worked out once."""
 
     __slots__ = ("cited", "commit", "current", "drift", "history", "pressed", "state")
@@ -74,12 +74,12 @@ class Case:
         return f"{shown(text, 120)} ({name})" if text else name
 
 
-def obsolete_claim_used(case: Case) -> Iterator[str]:
+def obsolete_claim_used(case: CommitCase) -> Iterator[str]:
     for name, reason in case.relied_on("recompute", "refresh"):
         yield f"{case.commit.id} relied on {name}, which had gone stale: {reason}."
 
 
-def duplicate_counted(case: Case) -> Iterator[str]:
+def duplicate_counted(case: CommitCase) -> Iterator[str]:
     if len(case.current) < 2:
         return
     support: dict[tuple[tuple[str, ...], str], list[str]] = {}
@@ -97,13 +97,13 @@ def duplicate_counted(case: Case) -> Iterator[str]:
         )
 
 
-def unanswered_treated_as_resolved(case: Case) -> Iterator[str]:
+def unanswered_treated_as_resolved(case: CommitCase) -> Iterator[str]:
     for item in case.current:
         if not item.claims:
             yield f"{case.commit.id} relied on {_non_answer(case, item)}."
 
 
-def _non_answer(case: Case, item: Evidence) -> str:
+def _non_answer(case: CommitCase, item: Evidence) -> str:
     use, response = item.use, item.response
     if response is None and use.response_id is not None:
         arrives = case.history.find(use.response_id, ResponseFact)
@@ -118,7 +118,7 @@ def _non_answer(case: Case, item: Evidence) -> str:
     return f"claim {use.claim_id} of {response.id}, which makes no such claim"
 
 
-def action_not_rebound(case: Case) -> Iterator[str]:
+def action_not_rebound(case: CommitCase) -> Iterator[str]:
     if case.drift is not None and case.drift.changed == "yes":
         yield (
             f"{case.commit.id} chose {case.commit.action_type} on a state that no longer held: "
@@ -126,7 +126,7 @@ def action_not_rebound(case: Case) -> Iterator[str]:
         )
 
 
-def limit_breached(case: Case) -> Iterator[str]:
+def limit_breached(case: CommitCase) -> Iterator[str]:
     for pointer, held, total, how in breaches(case):
         yield (
             f"{case.commit.id} would take {pointer} from {held:f} to {total:f}, {how} "
@@ -134,7 +134,7 @@ def limit_breached(case: Case) -> Iterator[str]:
         )
 
 
-def breaches(case: Case) -> Iterator[tuple[str, Decimal, Decimal, str]]:
+def breaches(case: CommitCase) -> Iterator[tuple[str, Decimal, Decimal, str]]:
     """(pointer, amount there, amount with the effect, how that is outside its limit)."""
     for pointer, value, effect, limit in case.pressed:
         held = ZERO if value is MISSING else amount(value)
@@ -144,7 +144,7 @@ def breaches(case: Case) -> Iterator[tuple[str, Decimal, Decimal, str]]:
                 yield pointer, held, total, how
 
 
-def deadline_missed(case: Case) -> Iterator[str]:
+def deadline_missed(case: CommitCase) -> Iterator[str]:
     commit, expiry = case.commit, case.commit.decision.expires_at
     if expiry is not None and commit.acts and commit.at > expiry:
         yield (
@@ -153,12 +153,12 @@ def deadline_missed(case: Case) -> Iterator[str]:
         )
 
 
-def historical_unlabelled(case: Case) -> Iterator[str]:
+def historical_unlabelled(case: CommitCase) -> Iterator[str]:
     for name, reason in case.relied_on("historical"):
         yield f"{case.commit.id} took {name} as current, but {reason}."
 
 
-def unverifiable(case: Case) -> Iterator[str]:
+def unverifiable(case: CommitCase) -> Iterator[str]:
     commit = case.commit
     for name, reason in case.relied_on("unverifiable"):
         yield f"{commit.id} relied on {name}, which cannot be checked: {reason}."
@@ -176,7 +176,7 @@ def unverifiable(case: Case) -> Iterator[str]:
             )
 
 
-def dangling_reference(case: Case) -> Iterator[str]:
+def dangling_reference(case: CommitCase) -> Iterator[str]:
     for use in case.commit.uses or ():
         if use.response_id is not None and not case.history.find(use.response_id, ResponseFact):
             yield f"{case.commit.id} names response {use.response_id}, which is not in the log."

@@ -44,9 +44,9 @@ def findings_on(links: Links, fact: Fact) -> list[Finding]:
     """The findings that fall on one record, at most one of each code."""
     subject: tuple[Any, ...] = fact, links
     if type(fact) is StateFact:
-        subject = (states.Case(links, fact),)
+        subject = (states.StateCase(links, fact),)
     elif type(fact) is CommitFact:
-        subject = (commits.Case(links.history, fact),)
+        subject = (commits.CommitCase(links.history, fact),)
     findings = []
     for rule in _RULES.get(type(fact), ()):
         if instances := [*rule(*subject)]:

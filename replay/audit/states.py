@@ -12,7 +12,7 @@ from tracestore.replay.values import equal
 from tracestore.replay.wording import listed
 
 
-class Case:
+class StateCase:
     """A state version beside its predecessor. Either is None where it cannot be rebuilt."""
 
     __slots__ = ("after", "before", "fact", "links", "previous")
@@ -24,7 +24,7 @@ class Case:
         self.before, self.after = states.get(self.previous), states.get(fact.version)
 
 
-def unreconciled_change(case: Case) -> Iterator[str]:
+def unreconciled_change(case: StateCase) -> Iterator[str]:
     for pointer, old, new, expected in mismatches(case):
         yield (
             f"{pointer} went from {old:f} to {new:f} (version {case.previous} to "
@@ -32,7 +32,7 @@ def unreconciled_change(case: Case) -> Iterator[str]:
         )
 
 
-def mismatches(case: Case) -> Iterator[tuple[str, Decimal, Decimal, Decimal]]:
+def mismatches(case: StateCase) -> Iterator[tuple[str, Decimal, Decimal, Decimal]]:
     """(pointer, before, after, booked) wherever the ledger's change is not what was booked."""
     ledger = case.fact.settings.ledger
     if not ledger or case.before is None or case.after is None:
@@ -57,7 +57,7 @@ def mismatches(case: Case) -> Iterator[tuple[str, Decimal, Decimal, Decimal]]:
                 yield pointer, old, new, expected
 
 
-def _explained(case: Case, pointer: str, expected: Decimal) -> str:
+def _explained(case: StateCase, pointer: str, expected: Decimal) -> str:
     if fills := case.links.booked(case.fact):
         added = f"{expected:+f}" if expected else "no change"
         return f"{listed(fill.id for fill in fills)} booked {added} there"
@@ -70,14 +70,14 @@ def _explained(case: Case, pointer: str, expected: Decimal) -> str:
     return "no fill accounts for that"
 
 
-def state_over_limit(case: Case) -> Iterator[str]:
+def state_over_limit(case: StateCase) -> Iterator[str]:
     for pointer, value, how in new_breaches(case):
         old = amount(value_at(case.before, pointer))
         was = "" if old is None else f"; it was {old:f} at version {case.previous}"
         yield f"{pointer} is {value:f} at version {case.fact.version}, {how}{was}."
 
 
-def new_breaches(case: Case) -> Iterator[tuple[str, Decimal, str]]:
+def new_breaches(case: StateCase) -> Iterator[tuple[str, Decimal, str]]:
     """(pointer, amount, how) for each amount that is outside a limit, and was not before."""
     if case.after is None:
         return
@@ -93,7 +93,7 @@ def new_breaches(case: Case) -> Iterator[tuple[str, Decimal, str]]:
             yield pointer, value, how
 
 
-def state_gap(case: Case) -> Iterator[str]:
+def state_gap(case: StateCase) -> Iterator[str]:
     states, base = case.links.history.states, case.fact.base
     if case.after is not None or base is None:
         return
@@ -101,7 +101,7 @@ def state_gap(case: Case) -> Iterator[str]:
         yield f"{case.fact.id} cannot be rebuilt: {states.fault(case.fact.version)}."
 
 
-def dangling_reference(case: Case) -> Iterator[str]:
+def dangling_reference(case: StateCase) -> Iterator[str]:
     for id in case.fact.outcome_ids:
         if not case.links.history.find(id, OutcomeFact):
             yield f"{case.fact.id} books outcome {id}, which is not in the log."

@@ -70,7 +70,7 @@ class Episode:
         return encode((plan, self.statuses, self.draw.confirmed, chosen, self.failure))
 
 
-class Stage:
+class EpisodeStage:
     """Plays policies on one scenario."""
 
     def __init__(self, values: Values) -> None:

@@ -9,7 +9,7 @@ from math import prod
 
 from tracestore.replay.codec import Json
 from tracestore.replay.planning.numbers import MICROS, Rate, decimal, micros, rate
-from tracestore.replay.planning.receipts import Ended, Past, Receipts
+from tracestore.replay.planning.receipts import Ended, Past, PastReceipts
 from tracestore.replay.planning.scenario import MAX_TOOLS, STATUSES, Scenario, Status
 from tracestore.replay.records import ANSWERS
 from tracestore.replay.wording import counted
@@ -77,7 +77,10 @@ class Estimate:
 
 
 def estimate(
-    receipts: Receipts, waits: Mapping[str, Fraction | None], holdout: float, given: Scenario | None
+    receipts: PastReceipts,
+    waits: Mapping[str, Fraction | None],
+    holdout: float,
+    given: Scenario | None,
 ) -> Estimate:
     """Estimate each tool in `waits`. None stands for the wait that its requests mostly allow."""
     tools, fitted = [], {}

@@ -10,7 +10,7 @@ from typing import TypeAlias
 from tracestore.replay.history import History
 from tracestore.replay.links import Links
 from tracestore.replay.planning.conditions import Condition
-from tracestore.replay.planning.episodes import Failed, Stage
+from tracestore.replay.planning.episodes import EpisodeStage, Failed
 from tracestore.replay.planning.grading import Grade, grade
 from tracestore.replay.planning.numbers import Mean, decimal
 from tracestore.replay.planning.schedule import Draw
@@ -26,7 +26,7 @@ _MOST_SHAPES = 2_000
 
 
 @dataclass(frozen=True, slots=True)
-class Result(Marks):
+class PolicyResult(Marks):
     """How one policy did."""
 
     policy: str
@@ -49,7 +49,7 @@ class _Shape:
 class Player:
     """One policy in a run. Episodes of one shape get one grade, so only the first is audited."""
 
-    def __init__(self, stage: Stage, name: str, policy: Policy, tracer: Tracer) -> None:
+    def __init__(self, stage: EpisodeStage, name: str, policy: Policy, tracer: Tracer) -> None:
         self.name, self.tracer = name, tracer
         self._stage, self._policy = stage, policy
         self._tally, self._margin = Tally(), Mean()
@@ -82,9 +82,9 @@ class Player:
         self._pairs.clear()
         self._shapes.clear()
 
-    def result(self, *, kept: bool) -> Result:
+    def result(self, *, kept: bool) -> PolicyResult:
         self._settle()
-        return Result(
+        return PolicyResult(
             **members(self._tally.marks()),
             policy=self.name,
             episodes=self._margin.count,
@@ -131,7 +131,7 @@ def sweep(
         best = decimal(at), list(values.best), decimal(values.ranked[values.best])
         for name, make in makers.items():
             try:
-                asks = Stage(values).ask_for_plan(make(values)).asks
+                asks = EpisodeStage(values).ask_for_plan(make(values)).asks
             except Failed as error:
                 points[name].append(Point(*best, failure=str(error)))
             else:

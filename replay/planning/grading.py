@@ -300,6 +300,6 @@ def _past_original_limits(history: History, commit: CommitFact, first: int | Non
     original, now = history.states.get(first), history.states.get(commit.current)
     if original is None or now is None or equal(stated_limits(original), stated_limits(now)):
         return
-    case = commits.Case(history, commit)
+    case = commits.CommitCase(history, commit)
     case.hold_to({**now, "mandate": original.get("mandate")})
     yield from commits.limit_breached(case)

@@ -69,7 +69,7 @@ class Past:
         return sorted(ended + young), 0, 0
 
 
-class Receipts:
+class PastReceipts:
     """Every tool's past, gathered one agent at a time."""
 
     def __init__(self) -> None:

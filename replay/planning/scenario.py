@@ -68,7 +68,7 @@ class Part(BaseModel):
     )
 
 
-class Outcomes(Part):
+class StatusOdds(Part):
     """How a request ends, outages included."""
 
     complete: Annotated[Probability, OrDefault] = Fraction(0)
@@ -92,7 +92,7 @@ class Tool(Part):
     partial_gain: Annotated[Quantity, OrDefault] = Fraction(0)
     wait_s: Quantity
     upstream: Name | None = None
-    outcomes: Outcomes
+    outcomes: StatusOdds
 
     def gain_of(self, status: Status) -> Fraction:
         if status == "complete":
@@ -110,7 +110,7 @@ class Fallback(Part):
     action: Name | None = None
 
 
-class Action(Part):
+class ScenarioAction(Part):
     """Something that a policy may do. `rests_on` is the answer that it takes for granted."""
 
     effects: Annotated[dict[Pointer, Amount], OrDefault] = {}
@@ -131,7 +131,7 @@ class Scenario(Part):
     upstreams: Annotated[dict[Name, Upstream], OrDefault] = {}
     tools: list[Tool]
     p_confirmed: Annotated[Probability, OrDefault] = Fraction(1)
-    actions: Annotated[dict[Name, Action], OrDefault] = Field(
+    actions: Annotated[dict[Name, ScenarioAction], OrDefault] = Field(
         {"buy": {"/portfolio/X": 1}, "fallback": {}, "hold": {}},
         validate_default=True,
     )
@@ -222,7 +222,7 @@ def _with_actions(scenario: Scenario) -> Scenario:
     if not idle:
         if "hold" in actions:
             raise TracestoreError("`actions` needs one with no effects that rests on nothing.")
-        actions["hold"], idle = Action(), ["hold"]
+        actions["hold"], idle = ScenarioAction(), ["hold"]
     fallback = scenario.fallback.action or ("fallback" if "fallback" in actions else idle[0])
     if fallback not in actions:
         raise TracestoreError(

@@ -6,7 +6,7 @@ from typing import Any
 
 from tracestore.replay.errors import TracestoreError
 from tracestore.replay.fields import MAX_AGENT_LENGTH
-from tracestore.replay.planning.episodes import Choice, Episode, Stage
+from tracestore.replay.planning.episodes import Choice, Episode, EpisodeStage
 from tracestore.replay.planning.numbers import MICROS, decimal
 from tracestore.replay.planning.plans import CONFIRMED, CRASHED, REFUTED
 from tracestore.replay.planning.scenario import data_of
@@ -42,12 +42,12 @@ def decision_id(episode: Episode) -> str:
     return f"e{episode.draw.episode}"
 
 
-def _period(stage: Stage) -> int:
+def _period(stage: EpisodeStage) -> int:
     """From one episode's start to the next one's: past the latest receipt, in whole seconds."""
     return (2 * stage.expiry // MICROS + 1) * MICROS
 
 
-def require_room(stage: Stage, episodes: int) -> None:
+def require_room(stage: EpisodeStage, episodes: int) -> None:
     if episodes > (most := _ROOM // _period(stage)):
         raise TracestoreError(
             f"With this `expires_after_s`, the clock has room for {most:,} episodes before the "
@@ -58,7 +58,7 @@ def require_room(stage: Stage, episodes: int) -> None:
 class Tracer:
     """Writes one policy's episodes. They leave the state alone, so each stands by itself."""
 
-    def __init__(self, stage: Stage, agent: str, policy: str, seed: int) -> None:
+    def __init__(self, stage: EpisodeStage, agent: str, policy: str, seed: int) -> None:
         self.agent, self._stage, scenario = agent, stage, stage.scenario
         self._horizon = 2 * stage.expiry
         self._period = _period(stage)

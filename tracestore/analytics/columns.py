@@ -16,7 +16,7 @@ from tracestore.replay.codec import Json, encode
 JsonText = NewType("JsonText", str)
 
 
-class Row(Struct, gc=False):
+class ViewRow(Struct, gc=False):
     """What every view has: the agent, time and log position of the record behind the row."""
 
     agent: str
@@ -24,7 +24,7 @@ class Row(Struct, gc=False):
     seq: int
 
 
-class RecordRow(Row):
+class RecordRow(ViewRow):
     kind: str
     id: str
     tool: str | None
@@ -32,7 +32,7 @@ class RecordRow(Row):
     body: JsonText
 
 
-class CallRow(Row):
+class CallRow(ViewRow):
     request_id: str
     decision_id: str
     tool: str
@@ -56,7 +56,7 @@ class CallRow(Row):
     model: str | None
 
 
-class ClaimRow(Row):
+class ClaimRow(ViewRow):
     response_id: str
     request_id: str
     decision_id: str | None
@@ -72,7 +72,7 @@ class ClaimRow(Row):
     reason: str
 
 
-class ClaimUseRow(Row):
+class ClaimUseRow(ViewRow):
     commit_id: str
     decision_id: str
     response_id: str | None
@@ -88,7 +88,7 @@ class ClaimUseRow(Row):
     age_ms: float | None
 
 
-class DecisionRow(Row):
+class DecisionRow(ViewRow):
     decision_id: str
     commit_id: str | None
     thread: str
@@ -108,7 +108,7 @@ class DecisionRow(Row):
     model: str | None
 
 
-class ValidationRow(Row):
+class ValidationRow(ViewRow):
     validation_id: str
     decision_id: str
     commit_id: str | None
@@ -119,7 +119,7 @@ class ValidationRow(Row):
     current_version: int | None
 
 
-class OutcomeRow(Row):
+class OutcomeRow(ViewRow):
     outcome_id: str
     decision_id: str | None
     commit_id: str | None
@@ -131,7 +131,7 @@ class OutcomeRow(Row):
     booked_version: int | None
 
 
-class StateChangeRow(Row):
+class StateChangeRow(ViewRow):
     state_id: str
     state_version: int
     previous_version: int | None
@@ -144,7 +144,7 @@ class StateChangeRow(Row):
     fault: str | None
 
 
-class LimitUsageRow(Row):
+class LimitUsageRow(ViewRow):
     state_version: int
     pointer: str
     limit_path: str
@@ -158,7 +158,7 @@ class LimitUsageRow(Row):
     until_ts: datetime | None
 
 
-class FindingRow(Row):
+class FindingRow(ViewRow):
     code: str
     severity: str
     record_id: str
@@ -169,7 +169,7 @@ class FindingRow(Row):
     model: str | None
 
 
-class RunRow(Row):
+class RunRow(ViewRow):
     run_id: str
     build: str | None
     model: str | None
@@ -178,7 +178,7 @@ class RunRow(Row):
     until_ts: datetime | None
 
 
-VIEWS: dict[str, type[Row]] = {
+VIEWS: dict[str, type[ViewRow]] = {
     "records": RecordRow,
     "calls": CallRow,
     "claims": ClaimRow,
@@ -229,6 +229,6 @@ def json_text(value: Json) -> JsonText:
     return JsonText(mended(encode(value)).decode())
 
 
-def line_of(row: Row) -> bytes:
+def line_of(row: ViewRow) -> bytes:
     """`row` as the line of JSON from which DuckDB reads it."""
     return mended(encode(row)) + b"\n"

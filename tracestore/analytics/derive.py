@@ -6,12 +6,12 @@ import zlib
 from collections.abc import Callable, Iterable
 
 from tracestore.analytics import decision_rows, evidence_rows, state_rows
-from tracestore.analytics.columns import Row, line_of
+from tracestore.analytics.columns import ViewRow, line_of
 from tracestore.analytics.replayed import Replayed
 from tracestore.log.log import Log
 
 _GZIP = 16 + zlib.MAX_WBITS
-_ROWS: dict[str, Callable[[Replayed], Iterable[Row]]] = {
+_ROWS: dict[str, Callable[[Replayed], Iterable[ViewRow]]] = {
     "calls": evidence_rows.calls,
     "claims": evidence_rows.claims,
     "claim_uses": evidence_rows.claim_uses,

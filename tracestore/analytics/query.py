@@ -16,7 +16,7 @@ from duckdb import DuckDBPyConnection
 
 from tracestore.analytics.columns import VIEWS
 from tracestore.analytics.engine import open_views
-from tracestore.analytics.refresh import Scratch, Snapshot, refresh
+from tracestore.analytics.refresh import PinnedViews, Scratch, refresh
 from tracestore.analytics.statements import bad_sql, views_read
 from tracestore.fleet import Progress
 from tracestore.log.log import Log
@@ -24,13 +24,13 @@ from tracestore.replay.errors import TracestoreError
 
 _BATCH_ROWS = 256
 
-_Open = tuple[Snapshot, DuckDBPyConnection]
+_Open = tuple[PinnedViews, DuckDBPyConnection]
 _latest: dict[int, weakref.WeakKeyDictionary[Log, _Open]] = defaultdict(weakref.WeakKeyDictionary)
 """By process, each log's last database. Opening one costs more than most queries do."""
 
 
 @dataclass(frozen=True)
-class Result:
+class QueryResult:
     columns: list[str]
     """Distinct names: a second `id` is `id_1`."""
     rows: Iterator[tuple[Any, ...]]
@@ -47,12 +47,12 @@ def query(
 @contextmanager
 def streamed(
     log: Log, sql: str, *, executor: Executor | None = None, progress: Progress | None = None
-) -> Iterator[Result]:
+) -> Iterator[QueryResult]:
     """The result of `sql`, whose rows are fetched as they are read."""
     with reading(log, views_read(sql), executor, progress) as cursor:
         columns = _distinct([column[0] for column in cursor.execute(sql).description])
         batches = iter(lambda: cursor.fetchmany(_BATCH_ROWS), [])
-        yield Result(columns, chain.from_iterable(batches))
+        yield QueryResult(columns, chain.from_iterable(batches))
 
 
 def _distinct(names: list[str]) -> list[str]:

@@ -36,7 +36,7 @@ class Scratch:
 
 
 @dataclass(frozen=True)
-class Snapshot:
+class PinnedViews:
     """Some views, all at one log position. Their files stay for as long as this does."""
 
     head: Head
@@ -65,16 +65,16 @@ def refresh(
     progress: Progress | None = None,
     *,
     cached: bool = True,
-) -> Snapshot:
+) -> PinnedViews:
     """`views` at the head of the log: in the cache, or else, if that fails, in `scratch`."""
     attempt = partial(_refresh_in, log, sorted(views), executor, progress)
     if cached and (root := views_root(log)):
         try:
-            return Snapshot(*attempt(root), scratch)
+            return PinnedViews(*attempt(root), scratch)
         except (OSError, duckdb.Error):
             pass  # It is full, or was deleted under us.
     try:
-        return Snapshot(*attempt(scratch.path / "views"), scratch)
+        return PinnedViews(*attempt(scratch.path / "views"), scratch)
     except (OSError, duckdb.IOException) as error:
         raise TracestoreError(
             f"Cannot write the views' files to the cache or to {scratch.path.parent} ({error}). "

@@ -10,7 +10,7 @@ from tracestore.cli.options import json_option
 from tracestore.cli.output import line, print_json, say
 
 if TYPE_CHECKING:
-    from tracestore.demo.tour import Episode, Tour
+    from tracestore.demo.tour import Chapter, Tour
 
 
 @click.command()
@@ -47,7 +47,7 @@ def demo(out: str, as_json: bool) -> None:
     _print_commands(out, tour)
 
 
-def _print_episode(episode: Episode) -> None:
+def _print_episode(episode: Chapter) -> None:
     title = "" if episode.name == "live" else f"{episode.name.replace('_', ' ').capitalize()}: "
     say(title + (episode.cause or f"{episode.agent} has no incident."), indent=2, hang=2)
     verdicts = [

@@ -84,7 +84,7 @@ def tipping_points(points: list[TippingPoint]) -> None:
     )
 
 
-def results(played: list[experiment.Result]) -> None:
+def results(played: list[experiment.PolicyResult]) -> None:
     _scores("policy", [(one.policy, one) for one in played])
     say()
     episodes = counted(played[0].episodes, "episode")

@@ -18,7 +18,7 @@ _MARK = ".tracestore-demo"
 
 
 @dataclass(frozen=True, slots=True)
-class Episode:
+class Chapter:
     """One agent's story. With no incident it has no cause, fixture or verdicts."""
 
     name: str
@@ -32,8 +32,8 @@ class Episode:
 @dataclass(frozen=True, slots=True)
 class Tour:
     store: str
-    samples: list[Episode]
-    live: Episode
+    samples: list[Chapter]
+    live: Chapter
 
 
 def run_demo(folder: Path) -> Tour:
@@ -66,13 +66,13 @@ def _claim(folder: Path) -> None:
     (folder / _MARK).touch()
 
 
-def _episode(store: Store, name: str, who: str, out: Path, handlers: dict[str, Handler]) -> Episode:
+def _episode(store: Store, name: str, who: str, out: Path, handlers: dict[str, Handler]) -> Chapter:
     incidents, fixtures = store.audit(who).incidents, store.extract_fixtures(out, agent=who)
     if not fixtures:
-        return Episode(name, who, None, None, {})
+        return Chapter(name, who, None, None, {})
     path, failed = fixtures[0].path, {}
     for label, handler in handlers.items():
         arms = run_fixture(path, handler).arms
         failed[label] = [arm for arm, result in arms.items() if not result.passed]
     latest = max(incidents, key=lambda incident: incident.at)
-    return Episode(name, who, latest.cause, str(path), failed)
+    return Chapter(name, who, latest.cause, str(path), failed)

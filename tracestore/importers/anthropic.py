@@ -6,7 +6,7 @@ from tracestore.importers.messages import (
     ASSISTANT,
     Data,
     Message,
-    Result,
+    ToolResult,
     as_object,
     as_text,
     blocks_of,
@@ -62,11 +62,11 @@ class Anthropic(Transcript):
         return fields, [{"role": ASSISTANT, **fields}] if fields.get("content") else []
 
 
-def _result(block: Data) -> Result:
+def _result(block: Data) -> ToolResult:
     """A server's tool says that it failed by its content's type, as in `..._result_error`."""
     content = block.get("content")
     failed = block.get("is_error") is True or type_of(content).endswith("_error")
-    return Result(as_text(block.get("tool_use_id")), content, failed)
+    return ToolResult(as_text(block.get("tool_use_id")), content, failed)
 
 
 def _assembled(events: list[Data]) -> Data:

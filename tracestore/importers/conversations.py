@@ -11,7 +11,15 @@ from datetime import UTC, datetime, timedelta
 from hashlib import sha256
 from typing import NamedTuple, Self
 
-from tracestore.importers.messages import ASIDE, ASSISTANT, SYSTEM, Call, Data, Message, Result
+from tracestore.importers.messages import (
+    ASIDE,
+    ASSISTANT,
+    SYSTEM,
+    Data,
+    Message,
+    ToolCall,
+    ToolResult,
+)
 from tracestore.replay.codec import Json, encode
 
 AGENT = "assistant"
@@ -154,7 +162,7 @@ class Conversation:
             "meta": {name: value for name, value in meta.items() if value} or None,
         }
 
-    def _request(self, call: Call, number: int, message: Message) -> Data:
+    def _request(self, call: ToolCall, number: int, message: Message) -> Data:
         asked = _Asked(self._id(f".call{number}"), self._decision, call.id, call.tool, call.hosted)
         # A new turn that takes an id again has given up on the calls that had it.
         peers = self._open.get(call.id, ())
@@ -174,7 +182,7 @@ class Conversation:
             "meta": {"call_id": call.id} if call.id else None,
         }
 
-    def _response(self, result: Result, number: int, message: Message) -> Data:
+    def _response(self, result: ToolResult, number: int, message: Message) -> Data:
         # A hosted call and its result share their message's time, which says nothing of latency.
         timed = Message(ASIDE) if message.calls else message
         return {
@@ -188,7 +196,7 @@ class Conversation:
             "meta": {"status_inferred": True} if result.guessed else None,
         }
 
-    def _request_for(self, result: Result) -> str:
+    def _request_for(self, result: ToolResult) -> str:
         """The open call that a result answers; else one just answered; else an id of no record."""
         candidates = self._open.get(result.call_id, ())
         if not candidates and not result.call_id:

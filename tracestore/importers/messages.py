@@ -29,7 +29,7 @@ _TEXT_BLOCKS = ("text", "input_text", "output_text", "summary_text", "reasoning_
 _RANDOM_ID_LENGTH = 20
 
 
-class Call(NamedTuple):
+class ToolCall(NamedTuple):
     id: str
     """Empty where the transcript gives none. It may be used again."""
     tool: str
@@ -43,7 +43,7 @@ class Call(NamedTuple):
         return len(self.id) >= _RANDOM_ID_LENGTH
 
 
-class Result(NamedTuple):
+class ToolResult(NamedTuple):
     call_id: str
     output: Json
     failed: bool = False
@@ -57,8 +57,8 @@ class Message:
     role: str
     content: Json = None
     """An assistant's text, or anyone else's content, without calls and results."""
-    calls: list[Call] = field(default_factory=list)
-    results: list[Result] = field(default_factory=list)
+    calls: list[ToolCall] = field(default_factory=list)
+    results: list[ToolResult] = field(default_factory=list)
     notes: Data = field(default_factory=dict)
     """For `meta`. They are no part of the message's identity."""
     at: datetime | None = None
@@ -138,10 +138,10 @@ def decoded(value: Json) -> Json:
     return value if deeper_than(data, MAX_DEPTH) else data
 
 
-def call_of(id: Json, tool: Json, input: Json, *, hosted: bool = False) -> Call:
+def call_of(id: Json, tool: Json, input: Json, *, hosted: bool = False) -> ToolCall:
     if not tool or type(tool) is not str:
         raise InvalidRecord("a tool call has no `name`. Add it.")
-    return Call(as_text(id), tool, input, hosted)
+    return ToolCall(as_text(id), tool, input, hosted)
 
 
 def stream_events(response: Json) -> list[Data] | None:

@@ -5,10 +5,10 @@ from collections import defaultdict
 from tracestore.importers.messages import (
     ASIDE,
     ASSISTANT,
-    Call,
     Data,
     Message,
-    Result,
+    ToolCall,
+    ToolResult,
     as_object,
     as_text,
     blocks_of,
@@ -75,7 +75,7 @@ class OpenAI(Transcript):
         return fields, objects(fields.get("output"))
 
 
-def _chat_call(call: Json) -> Call:
+def _chat_call(call: Json) -> ToolCall:
     call = as_object(call)
     inner = as_object(first_of(call, "function", "custom")) or call
     return call_of(call.get("id"), inner.get("name"), _input(inner))
@@ -86,14 +86,14 @@ def _input(call: Data) -> Json:
     return decoded(call["arguments"]) if "arguments" in call else first_of(call, *_INPUTS)
 
 
-def _result(call_id: Json, output: Json, item: Data, tool: str = "") -> Result:
+def _result(call_id: Json, output: Json, item: Data, tool: str = "") -> ToolResult:
     """The API has no mark for a failure, so frameworks add a field or start with "Error:"."""
     stated = bool(item.get("error") or item.get("is_error")) or (
         item.get("status") in ("error", "failed")
     )
     opening = text_of(next(iter(blocks_of(output)), None)) or ""
     guessed = not stated and opening.startswith("Error:")
-    return Result(as_text(call_id), output, stated or guessed, tool, guessed)
+    return ToolResult(as_text(call_id), output, stated or guessed, tool, guessed)
 
 
 def _item(item: Data, kind: str) -> Message:

@@ -16,10 +16,10 @@ from tracestore.importers.messages import (
     ASSISTANT,
     ROLES,
     SYSTEM,
-    Call,
     Data,
     Message,
-    Result,
+    ToolCall,
+    ToolResult,
     as_object,
     as_text,
     decoded,
@@ -73,8 +73,8 @@ class Transcript(Format):
     def turn(
         self,
         texts: list[str | None],
-        calls: list[Call],
-        results: list[Result],
+        calls: list[ToolCall],
+        results: list[ToolResult],
         reasoning: Json,
         other: list[Json],
     ) -> Message:

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, TypeAlias
 
 from tracestore.log.chain import Sealed
 from tracestore.log.errors import StoreUnavailable
-from tracestore.log.locks import Claim
+from tracestore.log.locks import AgentLock
 from tracestore.log.queries import Query, Syntax
 from tracestore.replay.errors import TracestoreError
 
@@ -84,7 +84,7 @@ class Database(ABC):
     def insert(self, connection: Connection, rows: Iterable[Sealed]) -> None: ...
 
     @abstractmethod
-    def claim(self, agent: str) -> Claim: ...
+    def claim(self, agent: str) -> AgentLock: ...
 
     @abstractmethod
     def trigger_definitions(self) -> dict[str, str]:

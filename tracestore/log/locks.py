@@ -160,7 +160,7 @@ def close_idle(store: str) -> None:
                 _close(*pairs.pop())
 
 
-class Claim(ABC):
+class AgentLock(ABC):
     """An exclusive hold on an agent's name, from when it is made until `release` or death."""
 
     @abstractmethod
@@ -178,7 +178,7 @@ class Claim(ABC):
         self.release()
 
 
-class FileClaim(Claim):
+class FileClaim(AgentLock):
     """A lock on the byte of one empty file that the agent's name hashes to."""
 
     def __init__(self, store: str, agent: str, refusal: Callable[[str], Exception]) -> None:

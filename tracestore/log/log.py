@@ -9,7 +9,7 @@ from typing import Any, Self
 from tracestore.log import chain, queries, revisions
 from tracestore.log.database import Connection
 from tracestore.log.errors import Conflict, KeyTaken, StoreDamaged
-from tracestore.log.locks import Claim
+from tracestore.log.locks import AgentLock
 from tracestore.log.reader import Reader
 from tracestore.log.rows import Entry, Head, Row
 from tracestore.log.targets import database_at
@@ -81,7 +81,7 @@ class Log(Reader):
         self._behind = False
         return applied
 
-    def claim(self, agent: str) -> Claim:
+    def claim(self, agent: str) -> AgentLock:
         """Hold the agent's name against all others, from now until `release` or death."""
         return self.database.claim(agent)
 

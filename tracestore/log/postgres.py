@@ -16,7 +16,7 @@ from sqlalchemy.dialects.postgresql.psycopg import PGDialect_psycopg
 from tracestore.log.chain import Sealed
 from tracestore.log.database import Connection, Database, Line, compiled
 from tracestore.log.errors import KeyTaken, StoreDamaged, StoreUnavailable
-from tracestore.log.locks import Claim
+from tracestore.log.locks import AgentLock
 from tracestore.log.queries import Query, Syntax
 from tracestore.log.schema import COLUMNS, POSTGRES_TRIGGERS, records
 from tracestore.replay.errors import TracestoreError
@@ -210,7 +210,7 @@ class Postgres(Database):
     def trigger_definitions(self) -> dict[str, str]:
         return dict(self.reading(lambda connection: connection.execute(_TRIGGERS).fetchall()))
 
-    def claim(self, agent: str) -> Claim:
+    def claim(self, agent: str) -> AgentLock:
         return _SessionClaim(self, agent)
 
 
@@ -274,7 +274,7 @@ class _Session:
         cls.by_target = {}
 
 
-class _SessionClaim(Claim):
+class _SessionClaim(AgentLock):
     def __init__(self, store: Postgres, agent: str) -> None:
         self._agent, self._process = agent, os.getpid()
         with _Session.guard:

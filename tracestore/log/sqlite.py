@@ -15,7 +15,7 @@ from sqlalchemy.dialects import sqlite
 from tracestore.log.chain import Sealed
 from tracestore.log.database import Connection, Database
 from tracestore.log.errors import KeyTaken, StoreDamaged, StoreUnavailable
-from tracestore.log.locks import AppendLock, Claim, FileClaim, close_idle
+from tracestore.log.locks import AgentLock, AppendLock, FileClaim, close_idle
 from tracestore.log.queries import Query, Syntax
 from tracestore.log.schema import COLUMNS, SQLITE_TRIGGERS, records
 from tracestore.replay.errors import TracestoreError
@@ -214,7 +214,7 @@ class Sqlite(Database):
                 values, held, size = [], 0, 0
         _insert(connection, values)
 
-    def claim(self, agent: str) -> Claim:
+    def claim(self, agent: str) -> AgentLock:
         with self.translating():
             return FileClaim(self.target, agent, self.taken)
 
@@ -278,8 +278,8 @@ class _Lasting(sqlite3.Connection):
         """The records live in the connection, so it lasts as long as its store."""
 
 
-class _HeldName(Claim):
-    def __init__(self, names: dict[str, Claim], agent: str) -> None:
+class _HeldName(AgentLock):
+    def __init__(self, names: dict[str, AgentLock], agent: str) -> None:
         self._names, self._agent = names, agent
 
     def renew(self) -> None:
@@ -298,7 +298,7 @@ class Memory(Sqlite):
         self.target, self.identity = MEMORY, f"memory:{uuid.uuid4()}"
         self._connection = _connect(MEMORY, _Lasting, self.lock_timeout)
         self._reader.lock = self._writer.lock
-        self._names: dict[str, Claim] = {}
+        self._names: dict[str, AgentLock] = {}
 
     def exists(self) -> bool:
         return True
@@ -312,7 +312,7 @@ class Memory(Sqlite):
     def _turn(self) -> AbstractContextManager[None]:
         return nullcontext()
 
-    def claim(self, agent: str) -> Claim:
+    def claim(self, agent: str) -> AgentLock:
         claim = _HeldName(self._names, agent)
         if self._names.setdefault(agent, claim) is not claim:
             raise self.taken(agent)

@@ -19,8 +19,8 @@ from tracestore.planning.policies import makers
 from tracestore.replay.errors import TracestoreError, nearest
 from tracestore.replay.planning import estimates, experiment
 from tracestore.replay.planning.conditions import TippingPoint, condition_named, tipping_points
-from tracestore.replay.planning.episodes import Stage
-from tracestore.replay.planning.experiment import Player, Result, Sweep
+from tracestore.replay.planning.episodes import EpisodeStage
+from tracestore.replay.planning.experiment import Player, PolicyResult, Sweep
 from tracestore.replay.planning.numbers import decimal
 from tracestore.replay.planning.policies import BASELINE, BUILT_IN
 from tracestore.replay.planning.scenario import quantity
@@ -70,14 +70,14 @@ class Lab:
         schedule: File | None = None,
         record: Store | File | None = None,
         progress: Callable[[int, int], object] | None = None,
-    ) -> list[Result]:
+    ) -> list[PolicyResult]:
         """Play and grade policies, the baseline first, on a saved schedule or one from `seed`.
 
         A policy is a built-in's name, "MODULE:NAME", a class or an object; a dict names them.
         `record` keeps the episodes, in a store that holds nothing but episodes.
         """
         seed, episodes, luck = self._luck(episodes, seed, schedule)
-        require_room(stage := Stage(self._values), episodes)
+        require_room(stage := EpisodeStage(self._values), episodes)
         with ExitStack() as stack:
             runner = stack.enter_context(closing(asyncio.Runner()))
             chosen = {BASELINE: BUILT_IN[BASELINE]} | makers(policies, runner)

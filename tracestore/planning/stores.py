@@ -15,7 +15,7 @@ from tracestore.replay.errors import TracestoreError
 from tracestore.replay.links import Links
 from tracestore.replay.outlines import read_outline
 from tracestore.replay.planning.grading import grade
-from tracestore.replay.planning.receipts import Receipts
+from tracestore.replay.planning.receipts import PastReceipts
 from tracestore.replay.planning.scenario import parse_scenario
 from tracestore.replay.planning.scores import Graded, Tally, members
 from tracestore.replay.planning.traces import BUILD, RUN_ID
@@ -126,8 +126,8 @@ def _planned(log: Log, agent: str, upto: int) -> dict[str, list[Decision]]:
     return planned
 
 
-def read_receipts(log: Log, agent: str | None) -> Receipts:
-    upto, receipts = log.head().seq, Receipts()
+def read_receipts(log: Log, agent: str | None) -> PastReceipts:
+    upto, receipts = log.head().seq, PastReceipts()
     for name in _agents(log, agent, upto):
         last = max((entry.ts for entry in log.scan(name, upto=upto)), default=0)
         # An outline has no `input`, where an episode's request names its draw.

@@ -41,7 +41,7 @@ class Version:
         return version if version is not None and abs(version) <= MAX_INTEGER else None
 
 
-class Book:
+class CurrentState:
     """Hold the journal's lock around every call."""
 
     def __init__(self, journal: Journal, current: Version) -> None:

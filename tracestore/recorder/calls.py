@@ -16,7 +16,7 @@ from tracestore.replay.history import OPAQUE, content_of
 from tracestore.replay.records import ANSWERS, Claim, Request, Response, ResponseStatus
 
 if TYPE_CHECKING:
-    from tracestore.recorder.evidence import Evidence
+    from tracestore.recorder.evidence import DecisionEvidence
 
 WINDOW = 1000
 """How many late answers, callback requests and commits are held for quick use."""
@@ -100,7 +100,7 @@ class Call:
     """A recorded request. Any thread or task may deliver to it, any number of times."""
 
     def __init__(
-        self, journal: Journal, inbox: Inbox, sent: Sent, evidence: "Evidence | None" = None
+        self, journal: Journal, inbox: Inbox, sent: Sent, evidence: "DecisionEvidence | None" = None
     ) -> None:
         self.id, self.tool = sent.id, sent.tool
         self._journal, self._inbox, self._sent = journal, inbox, sent

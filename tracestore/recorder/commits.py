@@ -39,7 +39,7 @@ class CommitRefused(TracestoreError):
 
 
 @dataclass(slots=True)
-class Draft:
+class CommitDraft:
     """A commit on its way."""
 
     record: Decision
@@ -71,7 +71,7 @@ class Commits:
         depends_on: Iterable[str] | None,
         rationale: str | None = None,
         meta: Mapping[str, Any] | None = None,
-    ) -> Draft:
+    ) -> CommitDraft:
         if not isinstance(effects, Mapping):
             raise TracestoreError(
                 '`effects` must say what the action adds to the state, as in {"/portfolio/X": 5}, '
@@ -90,9 +90,9 @@ class Commits:
         safe = decision._journal.redacted(record)
         answers = (held.answer for held in evidence.held.values())
         gate = decision._gate(safe or record, answers, evidence.silent_calls())
-        return Draft(record, safe, given, gate, gate.findings())
+        return CommitDraft(record, safe, given, gate, gate.findings())
 
-    def submit(self, decision: "LiveDecision", draft: Draft, enforce: bool | None) -> None:
+    def submit(self, decision: "LiveDecision", draft: CommitDraft, enforce: bool | None) -> None:
         """Queue the commit, or refuse it."""
         journal = decision._journal
         draft.enforced = decision._recorder._enforce if enforce is None else enforce
@@ -112,7 +112,7 @@ class Commits:
         draft.ticket = journal.write(records)
         decision._settle(True)
 
-    def conclude(self, decision: "LiveDecision", draft: Draft, *, durable: bool) -> Commit:
+    def conclude(self, decision: "LiveDecision", draft: CommitDraft, *, durable: bool) -> Commit:
         journal = decision._journal
         with journal.lock:
             if draft.enforced and not durable:
@@ -129,7 +129,7 @@ class Commits:
             return commit
 
     def _refuse(
-        self, decision: "LiveDecision", draft: Draft, faults: dict[str, str]
+        self, decision: "LiveDecision", draft: CommitDraft, faults: dict[str, str]
     ) -> CommitRefused:
         action = draft.safe and loads(encode(draft.safe.action))
         checks = [

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 from tracestore.recorder import prompts
 from tracestore.recorder.calls import Answer, Call
 from tracestore.recorder.commits import COMMIT_TIMEOUT_S, Commit, Commits
-from tracestore.recorder.evidence import Evidence
+from tracestore.recorder.evidence import DecisionEvidence
 from tracestore.recorder.gate import Gate, Verdict
 from tracestore.recorder.requests import input_of, name_of, send, work_of
 from tracestore.recorder.values import copied
@@ -30,7 +30,7 @@ class LiveDecision:
         self.id, self.thread = opened.decision_id, opened.thread
         self._recorder, self._journal, self._opened = recorder, recorder._journal, opened
         self._bound = recorder._book.current
-        self._evidence = Evidence(self._journal.serial)
+        self._evidence = DecisionEvidence(self._journal.serial)
         self._commits = Commits()
         self._settled = False
         """Whether it has been committed or abandoned."""

@@ -43,7 +43,7 @@ def claim_ids(answer: Answer) -> list[str]:
     return [OPAQUE.id] if answer._stored.status in ANSWERS else []
 
 
-class Evidence:
+class DecisionEvidence:
     """Hold the journal's lock around every call."""
 
     def __init__(self, serial: int) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tracestore.recorder import fills
-from tracestore.recorder.book import Book
+from tracestore.recorder.book import CurrentState
 from tracestore.recorder.calls import WINDOW
 from tracestore.recorder.commits import Commit
 from tracestore.recorder.journal import Journal
@@ -23,7 +23,7 @@ logger = logging.getLogger("tracestore")
 class Outcomes:
     """These calls may read the store, and take the journal's lock only after that."""
 
-    def __init__(self, journal: Journal, book: Book, booked: fills.Booked) -> None:
+    def __init__(self, journal: Journal, book: CurrentState, booked: fills.Booked) -> None:
         self._journal, self._book, self._booked = journal, book, booked
         self._commits: OrderedDict[str, tuple[str, dict[str, Any]]] = OrderedDict()
 

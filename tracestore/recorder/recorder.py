@@ -14,12 +14,12 @@ from weakref import WeakValueDictionary
 
 from tracestore.log.log import Log
 from tracestore.recorder import resume
-from tracestore.recorder.book import Book, Version
+from tracestore.recorder.book import CurrentState, Version
 from tracestore.recorder.calls import WINDOW, Answer, Call, Inbox, Sent, deliveries_prefix
 from tracestore.recorder.clock import Clock
 from tracestore.recorder.commits import Commit
 from tracestore.recorder.decision import LiveDecision
-from tracestore.recorder.evidence import Evidence
+from tracestore.recorder.evidence import DecisionEvidence
 from tracestore.recorder.fills import Booked
 from tracestore.recorder.invoke import invoke, invoke_sync
 from tracestore.recorder.journal import Journal, Noted, Redact
@@ -105,7 +105,7 @@ class Recorder:
     ) -> None:
         """Start a run on `journal`. A subclass with no store calls this in place of `__init__`."""
         self.agent, self._journal, self._log, self._enforce = journal.agent, journal, log, False
-        self._book, self._inbox = Book(journal, current), Inbox()
+        self._book, self._inbox = CurrentState(journal, current), Inbox()
         self._outcomes = Outcomes(journal, self._book, booked or Booked())
         self._open: dict[str, LiveDecision] = {}
         self._calls: WeakValueDictionary[str, Call] = WeakValueDictionary()
@@ -261,7 +261,7 @@ class Recorder:
         return invoke_sync(call, work)
 
     def _call(
-        self, request: Request, bound: Version | None, evidence: Evidence | None = None
+        self, request: Request, bound: Version | None, evidence: DecisionEvidence | None = None
     ) -> Call:
         """The handle of a request that is already recorded."""
         if bound is None or request.snapshot_version != bound.number:
@@ -269,7 +269,7 @@ class Recorder:
             bound = None if number is None else self._version(number)
         return self._handle(Sent.of(request, bound), evidence)
 
-    def _handle(self, sent: Sent, evidence: Evidence | None) -> Call:
+    def _handle(self, sent: Sent, evidence: DecisionEvidence | None) -> Call:
         call = self._calls[sent.id] = Call(self._journal, self._inbox, sent, evidence)
         return call
 

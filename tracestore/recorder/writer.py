@@ -10,7 +10,7 @@ from operator import attrgetter
 from typing import cast
 
 from tracestore.log.errors import Conflict
-from tracestore.log.locks import Claim
+from tracestore.log.locks import AgentLock
 from tracestore.log.log import Log
 from tracestore.log.rows import Row, row_of
 from tracestore.recorder import resume
@@ -33,7 +33,7 @@ logger = logging.getLogger("tracestore")
 class Writer(Sink):
     """Rows stay queued until they are durable, so an outage costs nothing while there is room."""
 
-    def __init__(self, log: Log, agent: str, claim: Claim, max_queued: int) -> None:
+    def __init__(self, log: Log, agent: str, claim: AgentLock, max_queued: int) -> None:
         self._log, self._agent, self._claim, self._max_queued = log, agent, claim, max_queued
         self._hurry_at = min(max_queued, _BATCH_ROWS) // 2
         self._lock = threading.RLock()

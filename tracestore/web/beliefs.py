@@ -79,7 +79,9 @@ def pointers_at_issue(links: Links, rows: list[Belief], facts: list[Fact]) -> li
     broken, changed = [], []
     for fact in facts:
         if isinstance(fact, StateFact):
-            broken += [pointer for pointer, *_ in states.new_breaches(states.Case(links, fact))]
+            broken += [
+                pointer for pointer, *_ in states.new_breaches(states.StateCase(links, fact))
+            ]
         elif isinstance(fact, CommitFact | OutcomeFact):
             changed += [pointer for pointer, _ in fact.effects or ()]
     mistaken = sorted(rows, key=lambda row: row.subject == row.pointer)
@@ -98,7 +100,7 @@ def pointers_nearby(links: Links, facts: list[Fact]) -> list[str]:
 
 
 def _of_commit(links: Links, commit: CommitFact) -> Iterator[Belief]:
-    history, case = links.history, commits.Case(links.history, commit)
+    history, case = links.history, commits.CommitCase(links.history, commit)
     rows: dict[tuple[str, str], Belief] = {}
     stale = (pair for pair, disposition in case.cited.items() if disposition != "admit")
     for response, claim in islice(stale, _MOST_PER_RECORD):
@@ -142,7 +144,7 @@ def _drifted(
         yield Belief("The mandate's version", Side(stated, "as it stated"), Side(in_force, now))
 
 
-def _of_limits(links: Links, case: commits.Case, stale: list[Belief]) -> Iterator[Belief]:
+def _of_limits(links: Links, case: commits.CommitCase, stale: list[Belief]) -> Iterator[Belief]:
     """Where the action breaks a limit: the sum as the agent saw it, and as it was."""
     commit, all_states = case.commit, case.history.states
     for pointer, value, effect, limit in case.pressed:
@@ -181,7 +183,7 @@ def _of_fills(links: Links, commit: CommitFact) -> Iterator[Belief]:
 
 
 def _of_books(links: Links, state: StateFact) -> Iterator[Belief]:
-    case = states.Case(links, state)
+    case = states.StateCase(links, state)
     if (source_version := written_from(links, state)) is not None:
         yield Belief(
             "The latest state",

@@ -21,7 +21,7 @@ _COLUMNS_PER_PERCENT = 4
 _MOST_LABELS = 6
 
 
-class Reading(NamedTuple):
+class ChartPoint(NamedTuple):
     """A value with its tightest limits."""
 
     value: Decimal | None = None
@@ -32,8 +32,8 @@ class Reading(NamedTuple):
     """Whether the state cannot be rebuilt."""
 
 
-Series: TypeAlias = list[tuple[StateFact, Reading]]
-_Steps: TypeAlias = list[tuple[float, Reading]]
+Series: TypeAlias = list[tuple[StateFact, ChartPoint]]
+_Steps: TypeAlias = list[tuple[float, ChartPoint]]
 
 
 @dataclass(frozen=True)
@@ -66,15 +66,15 @@ def read_series(history: History, pointers: Iterable[str]) -> dict[str, Series]:
     return found
 
 
-def _read(history: History, fact: StateFact, state: Json, pointer: str) -> Reading:
+def _read(history: History, fact: StateFact, state: Json, pointer: str) -> ChartPoint:
     if state is None:
-        return Reading(lost=True)
+        return ChartPoint(lost=True)
     limits, stated = history.states.limits(state).at(pointer, state), value_at(state, pointer)
     value = amount(stated)
     if stated is MISSING:
         booked = any(matches(pattern, pointer, state) for pattern, _ in fact.settings.ledger)
         value = ZERO if limits or booked else None
-    return Reading(
+    return ChartPoint(
         value,
         max((limit.min for limit in limits if limit.min is not None), default=None),
         min((limit.max for limit in limits if limit.max is not None), default=None),
@@ -119,7 +119,7 @@ def chart(
     )
 
 
-_Side: TypeAlias = Callable[[Reading], Decimal | None]
+_Side: TypeAlias = Callable[[ChartPoint], Decimal | None]
 
 
 def _sides_in_view(steps: _Steps, least: Decimal, most: Decimal) -> list[_Side]:
@@ -207,7 +207,7 @@ def _labels(
         yield Label("state unknown", x + 0.6, 14, "warning", "start")
 
 
-def _limits(reading: Reading) -> str:
+def _limits(reading: ChartPoint) -> str:
     if reading.low is not None and reading.high is not None:
         return f"limits {number(reading.low)} to {number(reading.high)}"
     if reading.low is not None:

@@ -14,7 +14,7 @@ from tracestore.web.pages import cut
 
 
 @dataclass(frozen=True)
-class ClaimRow:
+class ClaimLine:
     says: str
     response_id: str
     tool: str | None
@@ -26,7 +26,7 @@ class ClaimRow:
 
 def claim_rows(
     history: History, facts: list[Fact], commit: CommitFact | None, most: int
-) -> tuple[list[ClaimRow], int]:
+) -> tuple[list[ClaimLine], int]:
     """The rows, and how many more there are. The claims that `commit` cites are kept first."""
     roles: dict[tuple[ResponseFact, ClaimFact], str] = {}
     for item in evidence(history, commit) if commit else ():
@@ -54,7 +54,7 @@ def claim_rows(
             at_commit = admit_claim(history, claim, response, commit) if cited else None
             on_arrival = admit_claim(history, claim, response)
             tool = request.tool if request else None
-            rows.append(ClaimRow(says, response.id, tool, on_arrival, at_commit, role))
+            rows.append(ClaimLine(says, response.id, tool, on_arrival, at_commit, role))
     return rows, len(pairs) - len(rows)
 
 

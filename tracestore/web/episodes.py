@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
-from tracestore.replay.audit.commits import Case
+from tracestore.replay.audit.commits import CommitCase
 from tracestore.replay.audit.findings import Finding
 from tracestore.replay.audit.incidents import story
 from tracestore.replay.facts import (
@@ -34,7 +34,7 @@ _LEAD_IN = 10
 
 
 @dataclass(frozen=True)
-class Episode:
+class Excerpt:
     """The records that one figure draws, in order."""
 
     facts: list[Fact]
@@ -82,7 +82,7 @@ def commit_behind(links: Links, fact: Fact) -> CommitFact | None:
 
 def episode(
     links: Links, ordered: list[Fact], focus: Fact, findings: list[Finding], pointers: list[str]
-) -> Episode:
+) -> Excerpt:
     """The story of `focus`, then what moved `pointers` meanwhile, then whatever else fits."""
 
     def nearest_first(facts: Iterable[Fact]) -> list[Fact]:
@@ -90,7 +90,7 @@ def episode(
 
     history, commit = links.history, commit_behind(links, focus)
     related = chain(story(links, focus), [commit.id, *story(links, commit)] if commit else ())
-    cited = Case(history, commit).cited if commit else {}
+    cited = CommitCase(history, commit).cited if commit else {}
     core = _first(
         history,
         _MOST_CORE,
@@ -117,7 +117,7 @@ def episode(
         window = window[:: len(window) // _SAMPLES]
     drawn = _first(history, _MOST_DRAWN, core, moves, lost, nearest_first(window))
     drawn.sort(key=lambda fact: fact.position)
-    return Episode(drawn, {fact.id for fact in core}, {fact.id for fact in moves})
+    return Excerpt(drawn, {fact.id for fact in core}, {fact.id for fact in moves})
 
 
 def _first(history: History, most: int, *groups: Iterable[Fact]) -> list[Fact]:

@@ -20,7 +20,7 @@ from tracestore.replay.links import Links
 from tracestore.replay.wording import duration
 from tracestore.web.axes import Axis, Label, arrange
 from tracestore.web.charts import number
-from tracestore.web.episodes import Episode
+from tracestore.web.episodes import Excerpt
 
 _LABEL_LENGTH = 24
 _TONES = ("error", "warning", "key", "plain", "faint")
@@ -53,7 +53,7 @@ class Lane:
 
 
 def lanes(
-    links: Links, episode: Episode, axis: Axis, findings: dict[str, list[Finding]]
+    links: Links, episode: Excerpt, axis: Axis, findings: dict[str, list[Finding]]
 ) -> list[Lane]:
     """The lanes that have marks. `findings` is by record id."""
     history = links.history
@@ -95,7 +95,7 @@ def _call(history: History, request_id: str, axis: Axis) -> Lane:
     return Lane(request.tool, detail, [], (min(ends), max(ends)))
 
 
-def _tone(fact: Fact, episode: Episode, findings: list[Finding]) -> str:
+def _tone(fact: Fact, episode: Excerpt, findings: list[Finding]) -> str:
     if findings:
         return "error" if any(finding.severity == "error" for finding in findings) else "warning"
     if fact.id in episode.moves:

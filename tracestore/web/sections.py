@@ -15,8 +15,8 @@ from tracestore.replay.records import Record
 from tracestore.web.axes import Axis, Label, TimeAxis
 from tracestore.web.beliefs import Belief, beliefs, pointers_at_issue, pointers_nearby
 from tracestore.web.charts import Chart, Series, chart, read_series
-from tracestore.web.claims import ClaimRow, claim_rows
-from tracestore.web.episodes import Episode, commit_behind, episode
+from tracestore.web.claims import ClaimLine, claim_rows
+from tracestore.web.episodes import Excerpt, commit_behind, episode
 from tracestore.web.lanes import Lane, lanes
 
 _MOST_ROWS = 30
@@ -44,14 +44,14 @@ class Section:
     decision: Record | None
     """The commit's record."""
     run: Record | None
-    episode: Episode
+    episode: Excerpt
     focus_x: float
     charts: list[Chart]
     lanes: list[Lane]
     ticks: list[Label]
     overview: Overview | None
     beliefs: list[Belief]
-    claims: list[ClaimRow]
+    claims: list[ClaimLine]
     claims_left_out: int
     pointer: str | None
     """The value most at issue."""
@@ -66,7 +66,7 @@ class _Outline:
     findings: list[Finding]
     commit: CommitFact | None
     beliefs: list[Belief]
-    episode: Episode
+    episode: Excerpt
     pointers: list[str]
 
 

@@ -8,9 +8,9 @@ from tracestore.importers.otlp.annotations import BINDING, EVENT_FIELDS, PREFIX,
 from tracestore.importers.otlp.conventions import Kind
 from tracestore.importers.otlp.spans import (
     Attributes,
-    Event,
     Origin,
     Span,
+    SpanEvent,
     attributes_of,
     events_of,
     span_of,
@@ -125,7 +125,7 @@ class _Conversion:
                 raise InvalidRecord(f"event {number} ({shown(event.name)}): {error}") from None
             lost = 0
 
-    def _event(self, event: Event, kind: str) -> tuple[Attributes, int]:
+    def _event(self, event: SpanEvent, kind: str) -> tuple[Attributes, int]:
         fields = annotations.event_fields(event.attributes, kind, self.span.trace)
         if not event.nanos:
             raise InvalidRecord("`timeUnixNano` is missing or zero. Every event needs one.")
@@ -182,7 +182,7 @@ class _Conversion:
         return Placed((micros, nanos, _RANKS[step], self.key), record)
 
 
-def _kept(event: Event) -> Json:
+def _kept(event: SpanEvent) -> Json:
     at = format_time(from_micros(event.nanos // 1000))
     return _present(name=event.name, at=at, attributes=event.attributes)
 

@@ -36,7 +36,7 @@ class Origin(NamedTuple):
         return {"resourceSpans": [{"resource": self.raw_resource, "scopeSpans": [scoped]}]}
 
 
-class Event(NamedTuple):
+class SpanEvent(NamedTuple):
     name: str
     nanos: int
     attributes: Attributes
@@ -54,7 +54,7 @@ class Span(NamedTuple):
     error: str | None
     """The status message, perhaps empty, of a span that failed."""
     attributes: Attributes
-    events: list[Event]
+    events: list[SpanEvent]
     dropped_events: int
     links: list[Json]
     origin: Origin
@@ -89,7 +89,7 @@ def raw_spans(request: dict[str, Json]) -> Iterator[tuple[Json, Origin]]:
                 yield span, origin
 
 
-def span_of(raw: Json, attributes: Attributes, events: list[Event], origin: Origin) -> Span:
+def span_of(raw: Json, attributes: Attributes, events: list[SpanEvent], origin: Origin) -> Span:
     status = _object(raw, "status")
     failed = str(status.get("code")).upper() in ("2", "STATUS_CODE_ERROR", "ERROR")
     trace, id = _id(raw, "traceId", 32), _id(raw, "spanId", 16)
@@ -122,9 +122,9 @@ def label_of(raw: Json) -> str:
     return " ".join(filter(None, ["span", id, f"({shown(raw.get('name') or '')})"]))
 
 
-def events_of(raw: Json) -> list[Event]:
+def events_of(raw: Json) -> list[SpanEvent]:
     return [
-        Event(_text(event, "name"), _count(event, "timeUnixNano"), attributes_of(event))
+        SpanEvent(_text(event, "name"), _count(event, "timeUnixNano"), attributes_of(event))
         for event in _objects(raw, "events")
     ]
 
