@@ -3,8 +3,8 @@
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from tracestore.replay.bodies import parse_record
-from tracestore.replay.codec import dumps, loads
+from tracestore.replay.records.parsing import parse_record
+from tracestore.replay.values.codec import dumps, loads
 
 ROOT = Path(__file__).parent.parent
 SAMPLES = ROOT / "sample_traces"

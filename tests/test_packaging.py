@@ -47,6 +47,6 @@ def test_the_demo_runs_from_it(wheel, tmp_path):
         environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
         return subprocess.check_output([sys.executable, *args], cwd=tmp_path, env=environment)
 
-    where = run("-c", "from tracestore.replay import records; print(records.__file__)")
+    where = run("-c", "from tracestore.replay import errors; print(errors.__file__)")
     assert where.decode().startswith(str(tmp_path / "site"))
     assert b"desk-7" in run("-m", "tracestore", "demo")

@@ -7,9 +7,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from tracestore.agents import AgentSummary
+    from tracestore.analytics.agent_summaries import AgentSummary
     from tracestore.analytics.stats import Stats
-    from tracestore.audits import AuditReport, Incident
     from tracestore.fixtures.extract import ExtractedFixture
     from tracestore.fixtures.run import FixtureResult, run_fixture
     from tracestore.importers.ingest import Ingested
@@ -17,19 +16,18 @@ if TYPE_CHECKING:
     from tracestore.log.rows import Head
     from tracestore.log.verify import Verification
     from tracestore.planning.lab import Lab
+    from tracestore.reading.audit_report import AuditReport, Incident
+    from tracestore.reading.state_reader import Snapshot
     from tracestore.recorder.calls import Answer, Call, Reply
     from tracestore.recorder.commits import Commit, CommitRefused
     from tracestore.recorder.decision import LiveDecision
     from tracestore.recorder.gate import Verdict
     from tracestore.recorder.recorder import Recorder
-    from tracestore.replay.admission import Admission, ClaimAdmission
-    from tracestore.replay.audit.findings import Finding, Unchecked
     from tracestore.replay.errors import TracestoreError
-    from tracestore.replay.investigation.dossier import Dossier
-    from tracestore.replay.investigation.timeline import Event
-    from tracestore.replay.investigation.why import ValueChange
-    from tracestore.replay.pointers import MISSING
-    from tracestore.replay.records import (
+    from tracestore.replay.explain.show import Dossier
+    from tracestore.replay.explain.timeline import Event
+    from tracestore.replay.explain.why import ValueChange
+    from tracestore.replay.records.models import (
         Action,
         Check,
         Claim,
@@ -44,8 +42,10 @@ if TYPE_CHECKING:
         Use,
         Validation,
     )
-    from tracestore.replay.values import Change
-    from tracestore.states import Snapshot
+    from tracestore.replay.rules.admission import Admission, ClaimAdmission
+    from tracestore.replay.rules.findings import Finding, Unchecked
+    from tracestore.replay.values.comparison import Change
+    from tracestore.replay.values.pointers import MISSING
     from tracestore.store import Store
 
 __all__ = [
@@ -97,9 +97,9 @@ __all__ = [
 ]
 
 _MODULES = {
-    "agents": "AgentSummary",
+    "analytics.agent_summaries": "AgentSummary",
     "analytics.stats": "Stats",
-    "audits": "AuditReport Incident",
+    "reading.audit_report": "AuditReport Incident",
     "fixtures.extract": "ExtractedFixture",
     "fixtures.run": "FixtureResult run_fixture",
     "importers.ingest": "Ingested",
@@ -112,19 +112,19 @@ _MODULES = {
     "recorder.decision": "LiveDecision",
     "recorder.gate": "Verdict",
     "recorder.recorder": "Recorder",
-    "replay.admission": "Admission ClaimAdmission",
-    "replay.audit.findings": "Finding Unchecked",
+    "replay.rules.admission": "Admission ClaimAdmission",
+    "replay.rules.findings": "Finding Unchecked",
     "replay.errors": "TracestoreError",
-    "replay.investigation.dossier": "Dossier",
-    "replay.investigation.timeline": "Event",
-    "replay.investigation.why": "ValueChange",
-    "replay.pointers": "MISSING",
-    "replay.records": (
+    "replay.explain.show": "Dossier",
+    "replay.explain.timeline": "Event",
+    "replay.explain.why": "ValueChange",
+    "replay.values.pointers": "MISSING",
+    "replay.records.models": (
         "Action Check Claim Decision LedgerEntry Outcome Record "
         "Request Response Run State Use Validation"
     ),
-    "replay.values": "Change",
-    "states": "Snapshot",
+    "replay.values.comparison": "Change",
+    "reading.state_reader": "Snapshot",
     "store": "Store",
 }
 

@@ -11,16 +11,16 @@ from operator import index
 from os import PathLike
 from typing import TYPE_CHECKING, Any, BinaryIO, Self, TypeAlias
 
-from tracestore.histories import load_history, position, record_in, require_fact
 from tracestore.log.log import Appended, Head, Log
 from tracestore.log.rows import row_of
-from tracestore.replay.bodies import parse_record
+from tracestore.reading.agent_history import load_history, position, record_in, require_fact
+from tracestore.reading.state_reader import Snapshot, StateReader
 from tracestore.replay.errors import InvalidRecord, TracestoreError
-from tracestore.replay.links import Links
-from tracestore.replay.records import Model, Record
-from tracestore.replay.times import optional_time, window
-from tracestore.replay.values import Change, diff
-from tracestore.states import Snapshot, StateReader
+from tracestore.replay.history.links import Links
+from tracestore.replay.records.models import Model, Record
+from tracestore.replay.records.parsing import parse_record
+from tracestore.replay.values.comparison import Change, diff
+from tracestore.replay.values.times import optional_time, window
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -28,17 +28,17 @@ if TYPE_CHECKING:
 
     from duckdb import DuckDBPyConnection
 
-    from tracestore.agents import AgentSummary
+    from tracestore.analytics.agent_summaries import AgentSummary
     from tracestore.analytics.stats import Stats
-    from tracestore.audits import AuditReport
     from tracestore.fixtures.extract import ExtractedFixture
-    from tracestore.fleet import Progress
     from tracestore.importers.ingest import Ingested
     from tracestore.log.verify import Verification
-    from tracestore.replay.admission import Admission
-    from tracestore.replay.investigation.dossier import Dossier
-    from tracestore.replay.investigation.timeline import Event
-    from tracestore.replay.investigation.why import ValueChange
+    from tracestore.reading.audit_report import AuditReport
+    from tracestore.reading.by_agent import Progress
+    from tracestore.replay.explain.show import Dossier
+    from tracestore.replay.explain.timeline import Event
+    from tracestore.replay.explain.why import ValueChange
+    from tracestore.replay.rules.admission import Admission
 
 _Path: TypeAlias = str | PathLike[str]
 _File: TypeAlias = _Path | BinaryIO
@@ -179,7 +179,7 @@ class Store:
         self, agent: str, response_id: str | None = None, *, known_at: int | None = None
     ) -> list[Admission]:
         """Each claim's disposition when its response arrived: for one response, or for all."""
-        from tracestore.replay.admission import admissions
+        from tracestore.replay.rules.admission import admissions
 
         return admissions(self._links(agent, known_at).history, response_id)
 
@@ -196,7 +196,7 @@ class Store:
         progress: Progress | None = None,
     ) -> AuditReport:
         """The findings of at least `severity`, and what could not be checked."""
-        from tracestore.audits import Selection, audit_log
+        from tracestore.reading.audit_report import Selection, audit_log
 
         selection = Selection(
             *window(since, until), severity, [codes] if isinstance(codes, str) else list(codes)
@@ -225,7 +225,7 @@ class Store:
         self, *, executor: Executor | None = None, progress: Progress | None = None
     ) -> list[AgentSummary]:
         """Each agent's time span, records and error findings, the worst first."""
-        from tracestore.agents import summaries
+        from tracestore.analytics.agent_summaries import summaries
 
         return summaries(self._log, executor, progress)
 
@@ -233,7 +233,7 @@ class Store:
         self, agent: str, *, since: _Time = None, until: _Time = None, around: str | None = None
     ) -> Iterator[Event]:
         """What happened, in order. `around` is the id of a record or a decision."""
-        from tracestore.replay.investigation.timeline import timeline
+        from tracestore.replay.explain.timeline import timeline
 
         links = self._links(agent)
         centre = None if around is None else require_fact(links.history, around)
@@ -241,7 +241,7 @@ class Store:
 
     def show(self, agent: str, id: str) -> Dossier:
         """A record or a decision, with everything that is linked to it."""
-        from tracestore.replay.investigation.dossier import dossier
+        from tracestore.replay.explain.show import dossier
 
         links = self._links(agent)
         fact = require_fact(links.history, id)
@@ -251,7 +251,7 @@ class Store:
 
     def why(self, agent: str, pointer: str) -> list[ValueChange]:
         """Each change of the value at `pointer`, oldest first, traced back to its evidence."""
-        from tracestore.replay.investigation.why import why
+        from tracestore.replay.explain.why import why
 
         return why(self._links(agent), pointer)
 

@@ -10,7 +10,7 @@ from tracestore.replay.errors import TracestoreError, nearest
 from tracestore.replay.planning.numbers import common, decimal
 from tracestore.replay.planning.scenario import Scenario, Tool, Upstream
 from tracestore.replay.planning.values import Values
-from tracestore.replay.wording import listed
+from tracestore.replay.text.wording import listed
 
 _ZERO, _ONE = Fraction(0), Fraction(1)
 _TIPPING = ("reliability", "cost", "outage")

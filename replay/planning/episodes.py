@@ -7,17 +7,17 @@ from typing import Annotated, Any, NamedTuple, TypeVar
 
 from pydantic import AliasChoices, BaseModel, Field, ValidationError
 
-from tracestore.replay.bodies import explain
-from tracestore.replay.codec import InvalidJson, Json, encode, exact
-from tracestore.replay.fields import Amount, AnyJson, OrDefault, Pointer
 from tracestore.replay.planning.numbers import MICROS, micros
 from tracestore.replay.planning.plans import REFUTED, Plan, UnreadablePlan, deciding, read_plan
 from tracestore.replay.planning.scenario import Name, Part, Status, data_of
 from tracestore.replay.planning.schedule import Draw
 from tracestore.replay.planning.values import Ask, Values, longest
 from tracestore.replay.planning.views import Policy, Receipts, Steady, View, view
-from tracestore.replay.records import ANSWERS
-from tracestore.replay.wording import shown
+from tracestore.replay.records.fields import Amount, AnyJson, OrDefault, Pointer
+from tracestore.replay.records.models import ANSWERS
+from tracestore.replay.records.parsing import explain
+from tracestore.replay.text.wording import shown
+from tracestore.replay.values.codec import InvalidJson, Json, encode, exact
 
 MAX_REPLY_BYTES = 2**20
 """The most that one plan or one action may take, as JSON."""

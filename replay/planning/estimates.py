@@ -7,12 +7,12 @@ from decimal import Decimal
 from fractions import Fraction
 from math import prod
 
-from tracestore.replay.codec import Json
 from tracestore.replay.planning.numbers import MICROS, Rate, decimal, micros, rate
 from tracestore.replay.planning.receipts import Ended, Past, PastReceipts
 from tracestore.replay.planning.scenario import MAX_TOOLS, STATUSES, Scenario, Status
-from tracestore.replay.records import ANSWERS
-from tracestore.replay.wording import counted
+from tracestore.replay.records.models import ANSWERS
+from tracestore.replay.text.wording import counted
+from tracestore.replay.values.codec import Json
 
 FEWEST_TO_FIT = 20
 FEWEST_TO_ASSESS = 10

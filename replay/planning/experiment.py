@@ -7,8 +7,8 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import TypeAlias
 
-from tracestore.replay.history import History
-from tracestore.replay.links import Links
+from tracestore.replay.history.fold import History
+from tracestore.replay.history.links import Links
 from tracestore.replay.planning.conditions import Condition
 from tracestore.replay.planning.episodes import EpisodeStage, Failed
 from tracestore.replay.planning.grading import Grade, grade
@@ -18,7 +18,7 @@ from tracestore.replay.planning.scores import Marks, Tally, members
 from tracestore.replay.planning.traces import Tracer, decision_id
 from tracestore.replay.planning.values import Values
 from tracestore.replay.planning.views import Policy
-from tracestore.replay.records import Record
+from tracestore.replay.records.models import Record
 
 Maker: TypeAlias = Callable[[Values], Policy]
 

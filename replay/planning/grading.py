@@ -10,13 +10,10 @@ from datetime import datetime, timedelta
 from fractions import Fraction
 from typing import cast
 
-from tracestore.replay.audit import commits
-from tracestore.replay.audit.run import findings_on
-from tracestore.replay.evidence import evidence
-from tracestore.replay.facts import CommitFact, RequestFact, ResponseFact
-from tracestore.replay.history import History
-from tracestore.replay.links import Links
-from tracestore.replay.mandate import stated_limits
+from tracestore.replay.history.facts import CommitFact, RequestFact, ResponseFact
+from tracestore.replay.history.fold import History
+from tracestore.replay.history.links import Links
+from tracestore.replay.history.mandate import stated_limits
 from tracestore.replay.planning.numbers import MICROS, micros, seconds
 from tracestore.replay.planning.plans import (
     CONFIRMED,
@@ -30,10 +27,13 @@ from tracestore.replay.planning.plans import (
 from tracestore.replay.planning.review import FAILURES, Note, review, shared_upstreams
 from tracestore.replay.planning.scenario import STATUSES, Status
 from tracestore.replay.planning.values import Values
-from tracestore.replay.records import ANSWERS, Decision, Request
-from tracestore.replay.times import to_micros
-from tracestore.replay.values import equal
-from tracestore.replay.wording import listed
+from tracestore.replay.records.models import ANSWERS, Decision, Request
+from tracestore.replay.rules.audit import findings_on
+from tracestore.replay.rules.checks import commits
+from tracestore.replay.rules.evidence import evidence
+from tracestore.replay.text.wording import listed
+from tracestore.replay.values.comparison import equal
+from tracestore.replay.values.times import to_micros
 
 SCORES = EV, DEADLINE, SUPPORT, VALIDITY = (
     "ev_consistency",

@@ -7,7 +7,7 @@ from fractions import Fraction
 from math import lcm, sqrt
 from statistics import NormalDist
 
-from tracestore.replay.amounts import EXACT
+from tracestore.replay.values.amounts import EXACT
 
 MICROS = 10**6
 FEWEST_FOR_A_MEAN = 10

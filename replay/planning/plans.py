@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from tracestore.replay.codec import Json
 from tracestore.replay.errors import TracestoreError, nearest
 from tracestore.replay.planning.numbers import micros
 from tracestore.replay.planning.scenario import STATUSES, Scenario, Status, quantity
 from tracestore.replay.planning.values import Ask
-from tracestore.replay.wording import listed, shown
+from tracestore.replay.text.wording import listed, shown
+from tracestore.replay.values.codec import Json
 
 MAX_REQUESTS = 100
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from tracestore.replay.planning.plans import deciding
 from tracestore.replay.planning.scenario import STATUSES, Status
-from tracestore.replay.records import Record, Request
-from tracestore.replay.times import to_micros
+from tracestore.replay.records.models import Record, Request
+from tracestore.replay.values.times import to_micros
 
 _NEVER = 2**62
 _RECEIVED = STATUSES[:-1]

@@ -6,15 +6,15 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import NamedTuple
 
-from tracestore.replay.audit.run import audit
-from tracestore.replay.history import History
+from tracestore.replay.history.fold import History
 from tracestore.replay.planning.numbers import figure, seconds
 from tracestore.replay.planning.plans import REFUTED, Plan
 from tracestore.replay.planning.scenario import Ground
 from tracestore.replay.planning.traces import EPOCH
 from tracestore.replay.planning.values import Ask, Values, longest, named
-from tracestore.replay.records import Action, Decision, State
-from tracestore.replay.wording import listed
+from tracestore.replay.records.models import Action, Decision, State
+from tracestore.replay.rules.audit import audit
+from tracestore.replay.text.wording import listed
 
 FAILURES = ("inconclusive", "error", "late")
 

@@ -16,14 +16,14 @@ from pydantic import (
     model_validator,
 )
 
-from tracestore.replay.amounts import amount
-from tracestore.replay.bodies import explain
-from tracestore.replay.codec import InvalidJson, Json, exact
 from tracestore.replay.errors import TracestoreError
-from tracestore.replay.fields import Amount, JsonObject, OrDefault, Pointer, Word
-from tracestore.replay.mandate import Limits, stated_limits
+from tracestore.replay.history.mandate import Limits, stated_limits
 from tracestore.replay.planning.numbers import decimal
-from tracestore.replay.wording import listed, shown
+from tracestore.replay.records.fields import Amount, JsonObject, OrDefault, Pointer, Word
+from tracestore.replay.records.parsing import explain
+from tracestore.replay.text.wording import listed, shown
+from tracestore.replay.values.amounts import amount
+from tracestore.replay.values.codec import InvalidJson, Json, exact
 
 Status: TypeAlias = Literal["complete", "partial", "inconclusive", "error", "late"]
 STATUSES: tuple[Status, ...] = get_args(Status)

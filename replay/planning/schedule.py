@@ -14,10 +14,7 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import Field, ValidationError
 
-from tracestore.replay.bodies import explain
-from tracestore.replay.codec import Json, encode
 from tracestore.replay.errors import TracestoreError
-from tracestore.replay.fields import Integer, JsonObject, Natural, Word
 from tracestore.replay.planning.numbers import MICROS, decimal, micros
 from tracestore.replay.planning.scenario import (
     STATUSES,
@@ -29,9 +26,12 @@ from tracestore.replay.planning.scenario import (
     data_of,
     parse_scenario,
 )
-from tracestore.replay.pointers import tokens
-from tracestore.replay.values import diff
-from tracestore.replay.wording import listed, shown
+from tracestore.replay.records.fields import Integer, JsonObject, Natural, Word
+from tracestore.replay.records.parsing import explain
+from tracestore.replay.text.wording import listed, shown
+from tracestore.replay.values.codec import Json, encode
+from tracestore.replay.values.comparison import diff
+from tracestore.replay.values.pointers import tokens
 
 FORMAT = 1
 MAX_EPISODES = 10_000_000

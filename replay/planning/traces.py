@@ -5,13 +5,13 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from tracestore.replay.errors import TracestoreError
-from tracestore.replay.fields import MAX_AGENT_LENGTH
 from tracestore.replay.planning.episodes import Choice, Episode, EpisodeStage
 from tracestore.replay.planning.numbers import MICROS, decimal
 from tracestore.replay.planning.plans import CONFIRMED, CRASHED, REFUTED
 from tracestore.replay.planning.scenario import data_of
 from tracestore.replay.planning.values import Ask, longest
-from tracestore.replay.records import (
+from tracestore.replay.records.fields import MAX_AGENT_LENGTH
+from tracestore.replay.records.models import (
     ANSWERS,
     Action,
     Claim,
@@ -23,7 +23,7 @@ from tracestore.replay.records import (
     State,
     Use,
 )
-from tracestore.replay.values import fingerprint
+from tracestore.replay.values.comparison import fingerprint
 
 EPOCH = datetime(2000, 1, 1, tzinfo=UTC)
 """Where the virtual clock starts."""

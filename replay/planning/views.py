@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, Protocol
 
-from tracestore.replay.codec import Json
 from tracestore.replay.planning.plans import REFUTED, deciding
 from tracestore.replay.planning.scenario import Status
+from tracestore.replay.values.codec import Json
 
 _CONVERTED = frozenset([dict, list, Decimal])
 

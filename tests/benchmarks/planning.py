@@ -7,7 +7,7 @@ from pathlib import Path
 from tests.benchmarks.measure import TRACESTORE, Figure, process
 from tests.planning.scenarios import limited, ten_tools
 from tracestore import Lab
-from tracestore.replay.codec import dumps, exact
+from tracestore.replay.values.codec import dumps, exact
 
 
 def cpu_seconds(work):

@@ -5,8 +5,8 @@ from pathlib import Path
 from tests.support import SAMPLES
 from tracestore import Store, run_fixture
 from tracestore.fixtures.files import read_fixture, read_text
-from tracestore.replay.codec import encode, loads
 from tracestore.replay.fixtures.format import is_edited
+from tracestore.replay.values.codec import encode, loads
 
 STORED = Path(__file__).with_name("fixture-1.json")
 

@@ -21,8 +21,8 @@ from tests.support import SAMPLES
 from tracestore.importers.formats import FORMATS
 from tracestore.importers.ingest import ingest
 from tracestore.log.log import Log
-from tracestore.replay.bodies import read_body
 from tracestore.replay.errors import TracestoreError
+from tracestore.replay.records.parsing import read_body
 
 ODD_VALUES = [
     *[None, True, 0, -1, 1.5, 10**30, float("nan"), "", "\0", "\ud83d", "x" * 500, "/", "1e999999"],

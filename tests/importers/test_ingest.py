@@ -18,8 +18,8 @@ from tests.support import SAMPLES, Trace, at, read_lines, write_lines
 from tracestore.importers import documents, sources
 from tracestore.importers.ingest import ingest
 from tracestore.log.log import Log
-from tracestore.replay.codec import dumps, loads
 from tracestore.replay.errors import TracestoreError
+from tracestore.replay.values.codec import dumps, loads
 from tracestore.store import Store
 
 STORY = Trace().snapshot(0).ask().answer(output={"fits": True}).commit(buy=5).fill().data

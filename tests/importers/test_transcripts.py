@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from tracestore.importers.ingest import ingest
 from tracestore.log.log import Log
-from tracestore.replay.codec import loads
 from tracestore.replay.errors import TracestoreError
+from tracestore.replay.values.codec import loads
 from tracestore.store import Store
 
 RANDOM_ID = "call_Zq81mXv0PaLw7Tn3RbYe5KcD"

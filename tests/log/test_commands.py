@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from tests.log.tools import contents, filled, row, story, unguarded
-from tracestore.replay.codec import loads
+from tracestore.replay.values.codec import loads
 
 
 @pytest.fixture

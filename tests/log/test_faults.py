@@ -13,8 +13,8 @@ from tests.support import ROOT, read_lines
 from tracestore.log.errors import StoreUnavailable
 from tracestore.log.log import Appended, Log
 from tracestore.log.verify import verify
-from tracestore.replay.codec import loads
 from tracestore.replay.errors import TracestoreError
+from tracestore.replay.values.codec import loads
 
 
 def test_killed_writers_lose_nothing(target):
@@ -97,7 +97,7 @@ def test_a_write_that_the_system_cuts_short_leaves_no_trace(tmp_path):
 
 
 def test_a_server_restart_is_an_outage_and_no_more(postgres_server, postgres_url):
-    with filled(postgres_url) as log, Log(postgres_url) as idle, log.claim("a") as claim:
+    with filled(postgres_url) as log, Log(postgres_url) as idle, log.lock_agent("a") as claim:
         idle.append([row("before")])
         seen, outages = [], []
         follower = log.follow(after=8, on_outage=outages.append)
@@ -117,7 +117,7 @@ def test_a_server_restart_is_an_outage_and_no_more(postgres_server, postgres_url
         assert len(outages) == 1
         assert verify(log).ok
         with pytest.raises(TracestoreError, match="already being recorded"):
-            Log(postgres_url + "?application_name=another_session").claim("a")
+            Log(postgres_url + "?application_name=another_session").lock_agent("a")
 
 
 def test_a_commit_whose_answer_is_lost_is_not_written_twice(postgres_url, monkeypatch):

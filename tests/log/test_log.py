@@ -215,8 +215,8 @@ def test_a_memory_store_lasts_as_long_as_its_object():
     log = filled(":memory:")
     assert log.head().seq == 7
     assert Log(":memory:").head().seq == 0
-    with log.claim("a"), pytest.raises(TracestoreError, match="'a'"):
-        log.claim("a")
-    log.claim("a").release()
+    with log.lock_agent("a"), pytest.raises(TracestoreError, match="'a'"):
+        log.lock_agent("a")
+    log.lock_agent("a").release()
     with pytest.raises(TracestoreError, match="another process"):
         pickle.dumps(log)

@@ -21,7 +21,7 @@ def test_the_append_only_role_of_the_docs(cli, postgres_url):
         for statement in grants.split(";")[:-1]:
             sql(statement)
     cli("--db", url, "ingest", SAMPLES / "clean_run.jsonl")
-    with Log(url) as log, log.claim("a"):
+    with Log(url) as log, log.lock_agent("a"):
         assert log.append([row("x"), row("x")]) == Appended(1, 1)
     for command in ("verify --deep", "audit", "export --sealed", "db upgrade"):
         cli("--db", url, *command.split())

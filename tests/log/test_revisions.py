@@ -13,8 +13,8 @@ from tracestore.log.log import Log
 from tracestore.log.revisions import revision_of
 from tracestore.log.verify import verify
 from tracestore.migrations import runner
-from tracestore.replay.codec import loads
 from tracestore.replay.errors import TracestoreError
+from tracestore.replay.values.codec import loads
 
 LATEST = schema.REVISIONS[-1]
 NEXT = f"""

@@ -5,7 +5,7 @@ from decimal import Decimal
 import pytest
 
 from tests.support import CASES, read_lines, write_lines
-from tracestore.replay.codec import loads
+from tracestore.replay.values.codec import loads
 
 
 def answers(cli, target, agents):

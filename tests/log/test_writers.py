@@ -143,14 +143,14 @@ def test_a_batch_takes_few_statements(tmp_path):
 
 def test_a_claim_is_exclusive_within_a_process(target):
     with Log(target) as log, Log(target) as other:
-        with log.claim("a") as claim, other.claim("b"):
+        with log.lock_agent("a") as claim, other.claim("b"):
             log.close()
             claim.renew()
             for either in (log, other):
                 with pytest.raises(TracestoreError, match="Agent 'a' is already being recorded"):
-                    either.claim("a")
+                    either.lock_agent("a")
         claim.release()
-        other.claim("a").release()
+        other.lock_agent("a").release()
 
 
 HOLDER = """
@@ -158,8 +158,8 @@ import os, sys
 from tracestore.log.log import Log
 
 log = Log(sys.argv[1])
-claim = log.claim("a")
-log.claim("b").release()
+claim = log.lock_agent("a")
+log.lock_agent("b").release()
 if os.fork() == 0:
     claim.release()
     print("held", flush=True)
@@ -170,18 +170,18 @@ sys.stdin.read()
 def test_a_claim_dies_with_its_process_and_not_with_its_child(target):
     with Log(target) as log, python(HOLDER, target) as holder:
         assert holder.stdout.readline() == "held\n"
-        log.claim("b").release()
+        log.lock_agent("b").release()
         with pytest.raises(TracestoreError, match="'a'"):
-            log.claim("a")
+            log.lock_agent("a")
         holder.kill()
         holder.wait()
-        log.claim("a").release()
+        log.lock_agent("a").release()
 
 
 def test_a_closed_log_holds_no_file_open(tmp_path):
     filled(tmp_path / "first.db")
     before = len(os.listdir("/dev/fd"))
     for number in range(3):
-        with filled(tmp_path / f"{number}.db") as log, log.claim("a"):
+        with filled(tmp_path / f"{number}.db") as log, log.lock_agent("a"):
             log.head()
     assert len(os.listdir("/dev/fd")) <= before

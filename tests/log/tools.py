@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager
 from tests.support import ROOT, Trace, at
 from tracestore.log.log import Log
 from tracestore.log.rows import row_of
-from tracestore.replay.bodies import parse_record
+from tracestore.replay.records.parsing import parse_record
 
 
 def row(id, agent="a", t=0, kind="run", **fields):

@@ -170,7 +170,7 @@ def test_a_second_run_gets_agents_of_its_own(plan, monkeypatch):
         "lab2.none": 7,
         "lab2.best-value": 7,
     }
-    with Store("lab.db") as store, store._log.claim("planning lab"):
+    with Store("lab.db") as store, store._log.lock_agent("planning lab"):
         assert "Another run" in plan("run s.json --record lab.db", exits=2).stderr
 
 

@@ -14,8 +14,8 @@ from pydantic import BaseModel, SecretStr
 from tests.recorder.tools import state
 from tests.support import START
 from tracestore.recorder.values import plain, stored
-from tracestore.replay.codec import MAX_DEPTH, deeper_than, exact
-from tracestore.replay.values import equal
+from tracestore.replay.values.codec import MAX_DEPTH, deeper_than, exact
+from tracestore.replay.values.comparison import equal
 
 
 class Side(enum.Enum):

@@ -10,7 +10,7 @@ from tracestore.analytics.engine import open_engine, rows_in
 from tracestore.analytics.files import Pin, ViewFolder, checksum_of
 from tracestore.analytics.refresh import Scratch, build_apart, views_root
 from tracestore.log.log import Log
-from tracestore.replay.wording import listed
+from tracestore.replay.text.wording import listed
 
 
 def check_cache(log: Log) -> list[str]:

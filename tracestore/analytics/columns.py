@@ -11,7 +11,7 @@ from typing import NewType
 from msgspec import Struct
 from msgspec.structs import fields
 
-from tracestore.replay.codec import Json, encode
+from tracestore.replay.values.codec import Json, encode
 
 JsonText = NewType("JsonText", str)
 

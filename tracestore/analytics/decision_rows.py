@@ -13,7 +13,7 @@ from tracestore.analytics.columns import (
     json_text,
 )
 from tracestore.analytics.replayed import Replayed
-from tracestore.replay.facts import (
+from tracestore.replay.history.facts import (
     CommitFact,
     DecisionLife,
     Effects,

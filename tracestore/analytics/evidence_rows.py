@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 
 from tracestore.analytics.columns import CallRow, ClaimRow, ClaimUseRow
 from tracestore.analytics.replayed import Replayed
-from tracestore.replay.admission import admit_claim, lateness
-from tracestore.replay.audit.calls import unanswered_request
-from tracestore.replay.evidence import Evidence, evidence
-from tracestore.replay.facts import CommitFact, RequestFact, ResponseFact
+from tracestore.replay.history.facts import CommitFact, RequestFact, ResponseFact
+from tracestore.replay.rules.admission import admit_claim, lateness
+from tracestore.replay.rules.checks.calls import unanswered_request
+from tracestore.replay.rules.evidence import Evidence, evidence
 
 
 def calls(agent: Replayed) -> Iterator[CallRow]:

@@ -11,8 +11,8 @@ from duckdb import DuckDBPyConnection
 from tracestore.analytics.columns import VIEWS, columns_of
 from tracestore.analytics.engine import literal, no_rows, open_engine, rows_in
 from tracestore.analytics.refresh import Scratch, build_apart, refresh
-from tracestore.fleet import Progress
 from tracestore.log.log import Log
+from tracestore.reading.by_agent import Progress
 from tracestore.replay.errors import TracestoreError
 
 

@@ -18,7 +18,7 @@ from filelock import BaseFileLock, FileLock, Timeout
 
 from tracestore.analytics.columns import columns_of
 from tracestore.log.log import Head, Log
-from tracestore.replay.audit.findings import RULES_VERSION
+from tracestore.replay.rules.findings import RULES_VERSION
 
 _RELEASE = version("tracestore")
 """Another release may word a reason differently, even under the same rules."""

@@ -7,9 +7,9 @@ from decimal import Decimal
 from math import isfinite
 from typing import Any
 
-from tracestore.replay.amounts import amount
-from tracestore.replay.codec import Json, dumps, encode, exact, loads
-from tracestore.replay.times import format_time
+from tracestore.replay.values.amounts import amount
+from tracestore.replay.values.codec import Json, dumps, encode, exact, loads
+from tracestore.replay.values.times import format_time
 
 # Spreadsheets pass over leading blanks, and some take the full-width signs too.
 _FORMULA = re.compile("[\t\r\n]|[\\s\0\ufeff]*[=+@\\-\uff1d\uff0b\uff20\uff0d]").match

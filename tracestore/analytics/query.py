@@ -18,8 +18,8 @@ from tracestore.analytics.columns import VIEWS
 from tracestore.analytics.engine import open_views
 from tracestore.analytics.refresh import PinnedViews, Scratch, refresh
 from tracestore.analytics.statements import bad_sql, views_read
-from tracestore.fleet import Progress
 from tracestore.log.log import Log
+from tracestore.reading.by_agent import Progress
 from tracestore.replay.errors import TracestoreError
 
 _BATCH_ROWS = 256

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 import msgspec
 
 from tracestore.analytics.columns import JsonText, RecordRow, line_of, mended
-from tracestore.fleet import Progress
 from tracestore.log.errors import damaged_record
 from tracestore.log.rows import Entry
-from tracestore.replay.records import Response
-from tracestore.replay.times import from_micros
+from tracestore.reading.by_agent import Progress
+from tracestore.replay.records.models import Response
+from tracestore.replay.values.times import from_micros
 
 
 class _Lifted(msgspec.Struct, gc=False):

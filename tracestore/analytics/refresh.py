@@ -19,8 +19,8 @@ from tracestore.analytics.files import Manifest, Pin, Segment, ViewFolder, when_
 from tracestore.analytics.record_rows import record_lines
 from tracestore.analytics.segments import SegmentWriter
 from tracestore.cache.folder import cache_folder
-from tracestore.fleet import Progress, each_agent
 from tracestore.log.log import Head, Log
+from tracestore.reading.by_agent import Progress, each_agent
 from tracestore.replay.errors import TracestoreError
 
 _AGENTS_AT_ONCE = 256

@@ -9,14 +9,14 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from tracestore.analytics.columns import JsonText, json_text
-from tracestore.histories import load_history
 from tracestore.log.log import Log
-from tracestore.replay.audit.findings import Finding
-from tracestore.replay.audit.run import audit
-from tracestore.replay.codec import Json
-from tracestore.replay.facts import Fact
-from tracestore.replay.links import Links
-from tracestore.replay.records import Decision, Record, Request, Response, Validation
+from tracestore.reading.agent_history import load_history
+from tracestore.replay.history.facts import Fact
+from tracestore.replay.history.links import Links
+from tracestore.replay.records.models import Decision, Record, Request, Response, Validation
+from tracestore.replay.rules.audit import audit
+from tracestore.replay.rules.findings import Finding
+from tracestore.replay.values.codec import Json
 
 _Kind = TypeVar("_Kind", bound=Fact)
 _MILLISECOND = timedelta(milliseconds=1)

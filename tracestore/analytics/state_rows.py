@@ -6,12 +6,12 @@ from decimal import Context, Decimal
 from tracestore.analytics.columns import JsonText, LimitUsageRow, StateChangeRow, json_text
 from tracestore.analytics.decision_rows import decision_of
 from tracestore.analytics.replayed import Replayed, rounded
-from tracestore.replay.amounts import EXACT, ZERO, amount
-from tracestore.replay.codec import Json
-from tracestore.replay.facts import StateFact
-from tracestore.replay.mandate import Limit, Limits
-from tracestore.replay.pointers import MISSING, member, moved, tokens
-from tracestore.replay.values import Change, diff, equal
+from tracestore.replay.history.facts import StateFact
+from tracestore.replay.history.mandate import Limit, Limits
+from tracestore.replay.values.amounts import EXACT, ZERO, amount
+from tracestore.replay.values.codec import Json
+from tracestore.replay.values.comparison import Change, diff, equal
+from tracestore.replay.values.pointers import MISSING, member, moved, tokens
 
 _RATIO = Context(prec=30)
 

@@ -11,8 +11,8 @@ from duckdb import DuckDBPyConnection, StatementType
 
 from tracestore.analytics.columns import VIEWS
 from tracestore.analytics.engine import confine, no_rows, open_engine
-from tracestore.replay.codec import loads
 from tracestore.replay.errors import TracestoreError
+from tracestore.replay.values.codec import loads
 
 _COMMENTS = r"(?:\s|--[^\n]*+|/\*.*?\*/)*+"
 _EXPLAIN = re.compile(rf"{_COMMENTS}EXPLAIN\s+(?:ANALY[SZ]E\s+)?", re.IGNORECASE | re.DOTALL)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from importlib.resources import files
 
 from tracestore.analytics.query import reading
-from tracestore.fleet import Progress
 from tracestore.log.log import Log
+from tracestore.reading.by_agent import Progress
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,8 +10,8 @@ from zlib import crc32
 
 from tracestore.cache.folder import cache_folder, cache_path
 from tracestore.log.log import Log
-from tracestore.replay.audit.findings import RULES_VERSION
-from tracestore.replay.codec import Json, encode, loads
+from tracestore.replay.rules.findings import RULES_VERSION
+from tracestore.replay.values.codec import Json, encode, loads
 
 _FILE = "checkpoints.db"
 _SET_UP = """

@@ -159,7 +159,7 @@ def stats(jobs: int | None, scheduler: str | None, as_json: bool) -> None:
 def _print_tools(tools: list[ToolStats]) -> None:
     from datetime import timedelta
 
-    from tracestore.replay.wording import duration
+    from tracestore.replay.text.wording import duration
 
     if not tools:
         output.say("The log holds no requests.")

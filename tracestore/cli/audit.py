@@ -20,8 +20,8 @@ from tracestore.cli.options import (
 from tracestore.cli.output import clock, print_json, progress, say
 
 if TYPE_CHECKING:
-    from tracestore.audits import AuditReport
-    from tracestore.replay.audit.findings import Finding, Unchecked
+    from tracestore.reading.audit_report import AuditReport
+    from tracestore.replay.rules.findings import Finding, Unchecked
 
 _MOST_INCIDENTS = 20
 _MOST_OF_A_KIND = 5
@@ -56,7 +56,7 @@ def audit(show_all: bool, as_json: bool, **options: Any) -> None:
 
     It also says what it could not check. Exit status 1 means that it lists an error finding.
     """
-    from tracestore.replay.times import window
+    from tracestore.replay.values.times import window
 
     since, until = window(options["since"], options["until"], options["timezone"], "--")
     with progress("Auditing agents") as advance:
@@ -124,7 +124,7 @@ def _print_others(findings: list[Finding], show_all: bool) -> None:
 
 
 def _print_unchecked(gaps: list[Unchecked], show_all: bool) -> None:
-    from tracestore.replay.wording import listed
+    from tracestore.replay.text.wording import listed
 
     if not gaps:
         return
@@ -149,7 +149,7 @@ def _print_rest(counts: Counter[str], show_all: bool) -> None:
 
 
 def _print_totals(report: AuditReport, narrowed: bool) -> None:
-    from tracestore.replay.wording import counted
+    from tracestore.replay.text.wording import counted
 
     counts = Counter(finding.severity for finding in report.findings)
     found = f"{counted(counts['error'], 'error')}, {counted(counts['warning'], 'warning')} and "

@@ -55,7 +55,7 @@ def extract(
     """
     import shlex
 
-    from tracestore.replay.wording import counted, listed
+    from tracestore.replay.text.wording import counted, listed
 
     with progress("Looking for incidents") as advance:
         results = open_store().extract_fixtures(
@@ -99,7 +99,7 @@ def run(paths: tuple[str, ...], handler: str, as_json: bool) -> None:
     """
     from tracestore.fixtures.files import find_fixtures
     from tracestore.fixtures.run import resolve, run_fixture
-    from tracestore.replay.wording import counted
+    from tracestore.replay.text.wording import counted
 
     with redirect_stdout(sys.stderr):  # What a step prints is no result.
         files, step = find_fixtures(paths), resolve(handler)

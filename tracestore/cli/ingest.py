@@ -88,7 +88,7 @@ def ingest(
     if as_json:
         output.print_json(result)
         return
-    from tracestore.replay.wording import counted
+    from tracestore.replay.text.wording import counted
 
     would = "Would append" if result.skipped else "The input is good. Would append"
     output.say(
@@ -99,7 +99,7 @@ def ingest(
 
 def _remark(result: Ingested, skip_bad: str | None) -> None:
     """What did not go in as it stood."""
-    from tracestore.replay.wording import counted
+    from tracestore.replay.text.wording import counted
 
     for what, number in result.passed_over.items():
         output.note(f"Passed over {what}: {number:,}.")
@@ -120,6 +120,6 @@ def _remark(result: Ingested, skip_bad: str | None) -> None:
 def schema(as_json: bool) -> None:
     """Print the records' JSON Schema."""
     from tracestore.importers.schema import record_schema
-    from tracestore.replay.codec import dumps
+    from tracestore.replay.values.codec import dumps
 
     click.echo(dumps(record_schema(), indent=2))

@@ -16,12 +16,12 @@ from tracestore.cli.options import (
     workers_options,
 )
 from tracestore.cli.output import clock, print_json, print_table, progress, say
-from tracestore.cli.replay import print_admission, print_claim
+from tracestore.cli.states import print_admission, print_claim
 
 if TYPE_CHECKING:
     from datetime import tzinfo
 
-    from tracestore.replay.investigation.timeline import Event
+    from tracestore.replay.explain.timeline import Event
 
 _MARGIN = len("00:00:00.000  validation ")
 
@@ -67,7 +67,7 @@ def timeline(
     as_json: bool,
 ) -> None:
     """Tell what happened to an agent, in order."""
-    from tracestore.replay.times import window
+    from tracestore.replay.values.times import window
 
     start, end = window(since, until, timezone, "--")
     with progress("Replaying"):
@@ -103,8 +103,8 @@ def _print_events(events: Iterable[Event]) -> int:
 @json_option
 def show(agent: str, id: str, as_json: bool) -> None:
     """Show a record or decision with everything linked to it."""
-    from tracestore.replay.bodies import data_of
-    from tracestore.replay.wording import shown
+    from tracestore.replay.records.parsing import data_of
+    from tracestore.replay.text.wording import shown
 
     with progress("Replaying"):
         dossier = open_store().show(agent, id)
@@ -144,7 +144,7 @@ def why(agent: str, pointer: str, as_json: bool) -> None:
 
     POINTER is a JSON Pointer into the state, such as /portfolio/ACME.
     """
-    from tracestore.replay.wording import shown
+    from tracestore.replay.text.wording import shown
 
     with progress("Replaying"):
         changes = open_store().why(agent, pointer)

@@ -30,7 +30,7 @@ def export(
     JSON Lines with or without --json.
     """
     from tracestore.log.sealed import export_native, export_sealed
-    from tracestore.replay.wording import counted
+    from tracestore.replay.text.wording import counted
 
     if sealed and agent is not None:
         raise click.UsageError("--sealed copies the whole chain, so it cannot go with --agent.")
@@ -71,7 +71,7 @@ def restore(file: str, as_json: bool) -> None:
     FILE (- is stdin) is verified first. The store gets the same positions, times and head.
     """
     from tracestore.log import sealed
-    from tracestore.replay.wording import counted
+    from tracestore.replay.text.wording import counted
 
     source = sys.stdin.buffer if file == "-" else file
     last = sealed.restore(source, store_target())
@@ -108,7 +108,7 @@ def verify(saved: str | None, deep: bool, as_json: bool) -> None:
     """
     from tracestore.log.errors import StoreDamaged
     from tracestore.log.verify import unopened
-    from tracestore.replay.wording import counted
+    from tracestore.replay.text.wording import counted
 
     try:
         store = open_store()
@@ -180,8 +180,8 @@ def tail(
 
 def _as_data(entry: Entry) -> dict[str, object]:
     from tracestore.log.errors import damaged_record
-    from tracestore.replay.codec import loads
     from tracestore.replay.errors import TracestoreError
+    from tracestore.replay.values.codec import loads
 
     try:
         return {"seq": entry.seq, "record": loads(entry.body)}
@@ -191,7 +191,7 @@ def _as_data(entry: Entry) -> dict[str, object]:
 
 def _as_line(entry: Entry) -> str:
     from tracestore.log.errors import damaged_record
-    from tracestore.replay.times import from_micros
+    from tracestore.replay.values.times import from_micros
 
     try:
         time = from_micros(entry.ts).isoformat(timespec="milliseconds").removesuffix("+00:00")
@@ -210,7 +210,7 @@ def db() -> None:
 def status(as_json: bool) -> None:
     """Show the schema's revision, and pending ones."""
     from tracestore.log.revisions import pending, revision_of
-    from tracestore.replay.wording import listed
+    from tracestore.replay.text.wording import listed
 
     log = open_store()._log
     revision, records = revision_of(log.database), log.head().seq
@@ -229,7 +229,7 @@ def status(as_json: bool) -> None:
 def upgrade(as_json: bool) -> None:
     """Apply pending revisions, or make a new store."""
     from tracestore.log import revisions
-    from tracestore.replay.wording import listed
+    from tracestore.replay.text.wording import listed
 
     applied = revisions.upgrade_at(store_target())
     latest = revisions.latest()

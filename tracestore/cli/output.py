@@ -12,7 +12,7 @@ from typing import Any
 
 import click
 
-from tracestore.replay.plain_text import safe as safe
+from tracestore.replay.text.escaping import safe as safe
 
 _UNSAFE_IN_JSON = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
@@ -54,7 +54,7 @@ def note(text: str) -> None:
 
 def json_bytes(value: Any, *, indent: int | None = None) -> bytes:
     """JSON for exact numbers, records, dataclasses and times, that a terminal will not act on."""
-    from tracestore.replay.codec import dumps
+    from tracestore.replay.values.codec import dumps
 
     text = dumps(value, indent=indent)
     return _UNSAFE_IN_JSON.sub(lambda match: f"\\u{ord(match[0]):04x}", text).encode()

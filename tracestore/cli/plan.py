@@ -60,7 +60,7 @@ def value(scenario: str, explain: bool, as_json: bool) -> None:
 def schedule(scenario: str, out: str, episodes: int, seed: int, as_json: bool) -> None:
     """Draw and save every tool's status and receipt time."""
     from tracestore.planning.lab import Lab
-    from tracestore.replay.wording import counted
+    from tracestore.replay.text.wording import counted
 
     Lab(scenario).save_schedule(out, episodes=episodes, seed=seed)
     if as_json:
@@ -182,7 +182,7 @@ def estimate(out: str | None, as_json: bool, **settings: Any) -> None:
     from tracestore.cli.output import note
     from tracestore.planning.files import write_new
     from tracestore.planning.lab import Lab
-    from tracestore.replay.codec import dumps
+    from tracestore.replay.values.codec import dumps
 
     found = Lab.estimate(open_store(), **settings)
     if out is not None and found.scenario:

@@ -12,7 +12,7 @@ from tracestore.replay.planning.numbers import FEWEST_FOR_A_MEAN, Rate, figure
 from tracestore.replay.planning.scenario import MAX_TOOLS, STATUSES
 from tracestore.replay.planning.scores import Graded, Marks
 from tracestore.replay.planning.values import Option, named
-from tracestore.replay.wording import counted
+from tracestore.replay.text.wording import counted
 
 _MOST_OPTIONS = 16
 _SCORES = {

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from tracestore.demo import agent
 from tracestore.fixtures.run import Handler, run_fixture
-from tracestore.replay.codec import loads
 from tracestore.replay.errors import TracestoreError
+from tracestore.replay.values.codec import loads
 from tracestore.store import Store
 
 _SAMPLES = ("late_answer", "late_duplicate", "unanswered_request", "clean_run")

@@ -19,7 +19,7 @@ from tracestore.importers.messages import (
     type_of,
 )
 from tracestore.importers.transcripts import Transcript
-from tracestore.replay.codec import Json
+from tracestore.replay.values.codec import Json
 
 _DELTAS = ("text", "thinking", "partial_json")
 

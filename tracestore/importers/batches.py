@@ -11,11 +11,11 @@ from tracestore.importers.documents import BLOCK, Bad, Document
 from tracestore.importers.formats import Found, Options, format_named
 from tracestore.importers.sources import Piece
 from tracestore.log.rows import Row, row_of
-from tracestore.replay.bodies import parse_record
-from tracestore.replay.codec import encode
 from tracestore.replay.errors import InvalidRecord
-from tracestore.replay.fields import Reading
-from tracestore.replay.records import Record
+from tracestore.replay.records.fields import Reading
+from tracestore.replay.records.models import Record
+from tracestore.replay.records.parsing import parse_record
+from tracestore.replay.values.codec import encode
 
 Place = tuple[int, int]
 """A line, and a position in the array there."""

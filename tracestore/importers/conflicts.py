@@ -7,7 +7,7 @@ from tracestore.importers.rejects import MOST_SHOWN, Rejects, where
 from tracestore.importers.spool import Spool
 from tracestore.log.log import Log, clash
 from tracestore.log.rows import Entry, Row
-from tracestore.replay.bodies import difference
+from tracestore.replay.records.parsing import difference
 
 
 class Sieve:

@@ -20,7 +20,7 @@ from tracestore.importers.messages import (
     ToolCall,
     ToolResult,
 )
-from tracestore.replay.codec import Json, encode
+from tracestore.replay.values.codec import Json, encode
 
 AGENT = "assistant"
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from tracestore.replay.bodies import MAX_RECORD_BYTES
-from tracestore.replay.codec import MAX_DEPTH, InvalidJson, Json, loads
+from tracestore.replay.records.parsing import MAX_RECORD_BYTES
+from tracestore.replay.values.codec import MAX_DEPTH, InvalidJson, Json, loads
 
 BLOCK = 2**19
 """How many bytes are read at a time."""

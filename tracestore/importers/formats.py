@@ -12,10 +12,10 @@ from typing import ClassVar, NamedTuple, Self
 from tracestore.importers.documents import Bad, Document
 from tracestore.importers.messages import looks_like_chat
 from tracestore.importers.sources import Source
-from tracestore.replay.codec import TOO_DEEP, Json
 from tracestore.replay.errors import InvalidRecord, TracestoreError
-from tracestore.replay.records import Record
-from tracestore.replay.wording import listed
+from tracestore.replay.records.models import Record
+from tracestore.replay.text.wording import listed
+from tracestore.replay.values.codec import TOO_DEEP, Json
 
 FORMATS = {
     "native": "tracestore.importers.native:Native",

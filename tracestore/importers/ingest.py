@@ -22,9 +22,9 @@ from tracestore.log.revisions import revision_of
 from tracestore.log.rows import Row
 from tracestore.log.targets import database_at
 from tracestore.replay.errors import TracestoreError
-from tracestore.replay.fields import MAX_AGENT_LENGTH, AgentName
-from tracestore.replay.pointers import tokens
-from tracestore.replay.wording import counted
+from tracestore.replay.records.fields import MAX_AGENT_LENGTH, AgentName
+from tracestore.replay.text.wording import counted
+from tracestore.replay.values.pointers import tokens
 
 TURN_SECONDS = 0.1
 """About how long one append may take, and so how long a live writer may have to wait."""

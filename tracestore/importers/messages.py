@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
-from tracestore.replay.codec import MAX_DEPTH, InvalidJson, Json, deeper_than, dumps, loads
 from tracestore.replay.errors import InvalidRecord
-from tracestore.replay.pointers import child
-from tracestore.replay.values import fingerprint
+from tracestore.replay.values.codec import MAX_DEPTH, InvalidJson, Json, deeper_than, dumps, loads
+from tracestore.replay.values.comparison import fingerprint
+from tracestore.replay.values.pointers import child
 
 Data = dict[str, Json]
 

@@ -6,13 +6,13 @@ from pydantic import BaseModel
 
 from tracestore.importers.documents import Document
 from tracestore.importers.formats import Format, Found
-from tracestore.replay.bodies import model_in
-from tracestore.replay.codec import Json
 from tracestore.replay.errors import InvalidRecord
-from tracestore.replay.pointers import child
-from tracestore.replay.records import KINDS
-from tracestore.replay.values import equal
-from tracestore.replay.wording import shown
+from tracestore.replay.records.models import KINDS
+from tracestore.replay.records.parsing import model_in
+from tracestore.replay.text.wording import shown
+from tracestore.replay.values.codec import Json
+from tracestore.replay.values.comparison import equal
+from tracestore.replay.values.pointers import child
 
 
 class Native(Format):

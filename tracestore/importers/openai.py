@@ -22,7 +22,7 @@ from tracestore.importers.messages import (
     type_of,
 )
 from tracestore.importers.transcripts import Transcript
-from tracestore.replay.codec import Json
+from tracestore.replay.values.codec import Json
 
 _INPUTS = ("arguments", "input", "action", "actions", "operation", "queries", "code", "args")
 _OUTPUTS = ("output", "outputs", "results", "result", "tools", "error")

@@ -5,8 +5,8 @@ from os import PathLike
 from tempfile import TemporaryFile
 from typing import IO, Self
 
-from tracestore.replay.codec import InvalidJson, Json, encode, loads
 from tracestore.replay.errors import TracestoreError
+from tracestore.replay.values.codec import InvalidJson, Json, encode, loads
 
 MOST_SHOWN = 10
 OPENING = b'{"file":'

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from tracestore.replay.records import KINDS, Record
+from tracestore.replay.records.models import KINDS, Record
 
 
 def record_schema() -> dict[str, Any]:

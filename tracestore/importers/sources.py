@@ -11,8 +11,8 @@ from io import BytesIO, TextIOBase
 from typing import Any, BinaryIO, NamedTuple, TypeAlias
 
 from tracestore.importers.documents import BLOCK, Bad, Document, Scanner, TooLarge
-from tracestore.replay.bodies import MAX_RECORD_BYTES
 from tracestore.replay.errors import TracestoreError
+from tracestore.replay.records.parsing import MAX_RECORD_BYTES
 
 File: TypeAlias = str | os.PathLike[str] | BinaryIO
 

@@ -6,8 +6,8 @@ from typing import Self
 
 from tracestore.importers.batches import Batch, Place, pack, unpack_places, unpack_rows
 from tracestore.log.rows import Row
-from tracestore.replay.codec import dumps
 from tracestore.replay.errors import TracestoreError
+from tracestore.replay.values.codec import dumps
 
 _SCHEMA = """
 PRAGMA page_size = 65536;

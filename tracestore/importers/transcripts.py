@@ -30,11 +30,11 @@ from tracestore.importers.messages import (
     type_of,
     unwrapped,
 )
-from tracestore.replay.codec import Json
 from tracestore.replay.errors import InvalidRecord
-from tracestore.replay.pointers import value_at
-from tracestore.replay.times import parse_time
-from tracestore.replay.values import fingerprint
+from tracestore.replay.values.codec import Json
+from tracestore.replay.values.comparison import fingerprint
+from tracestore.replay.values.pointers import value_at
+from tracestore.replay.values.times import parse_time
 
 _NAMES = ("conversation_id", "conversationId", "session_id", "sessionId", "thread_id", "chat_id")
 _TIMES = ("timestamp", "created_at", "createdAt", "created", "time")

@@ -13,8 +13,8 @@ from tracestore.log.locks import AgentLock
 from tracestore.log.reader import Reader
 from tracestore.log.rows import Entry, Head, Row
 from tracestore.log.targets import database_at
-from tracestore.replay.bodies import difference
 from tracestore.replay.errors import TracestoreError
+from tracestore.replay.records.parsing import difference
 
 __all__ = ["Appended", "Head", "Log", "clash"]
 
@@ -81,9 +81,9 @@ class Log(Reader):
         self._behind = False
         return applied
 
-    def claim(self, agent: str) -> AgentLock:
+    def lock_agent(self, agent: str) -> AgentLock:
         """Hold the agent's name against all others, from now until `release` or death."""
-        return self.database.claim(agent)
+        return self.database.lock_agent(agent)
 
     def append(
         self, rows: Iterable[Row], on_difference: Callable[[Row, str], object] | None = None

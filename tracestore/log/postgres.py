@@ -210,7 +210,7 @@ class Postgres(Database):
     def trigger_definitions(self) -> dict[str, str]:
         return dict(self.reading(lambda connection: connection.execute(_TRIGGERS).fetchall()))
 
-    def claim(self, agent: str) -> AgentLock:
+    def lock_agent(self, agent: str) -> AgentLock:
         return _SessionClaim(self, agent)
 
 

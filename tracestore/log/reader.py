@@ -15,10 +15,10 @@ from tracestore.log.errors import StoreDamaged, StoreUnavailable, damaged_record
 from tracestore.log.queries import PAGE_ROWS, Query
 from tracestore.log.rows import Entry, Head, Row
 from tracestore.log.timetables import Timetables
-from tracestore.replay.codec import dumps
 from tracestore.replay.errors import TracestoreError, nearest
-from tracestore.replay.fields import MAX_ID_LENGTH, MAX_INTEGER
-from tracestore.replay.wording import listed
+from tracestore.replay.records.fields import MAX_ID_LENGTH, MAX_INTEGER
+from tracestore.replay.text.wording import listed
+from tracestore.replay.values.codec import dumps
 
 _KEYS_PER_LOOKUP = 5_000
 _POLL_S, _RETRY_S = 0.1, 1.0

@@ -7,7 +7,7 @@ from tracestore.log import schema
 from tracestore.log.database import Connection, Database
 from tracestore.log.targets import database_at
 from tracestore.replay.errors import TracestoreError
-from tracestore.replay.wording import listed
+from tracestore.replay.text.wording import listed
 
 
 def revision_of(database: Database) -> str | None:

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
-from tracestore.replay.bodies import body_of
-from tracestore.replay.times import to_micros
+from tracestore.replay.records.parsing import body_of
+from tracestore.replay.values.times import to_micros
 
 if TYPE_CHECKING:
-    from tracestore.replay.records import Record
+    from tracestore.replay.records.models import Record
 
 
 class Row(NamedTuple):

@@ -24,9 +24,9 @@ from tracestore.log.log import Log
 from tracestore.log.rows import Head
 from tracestore.log.targets import database_at
 from tracestore.log.verify import columns_of
-from tracestore.replay.bodies import MAX_RECORD_BYTES
 from tracestore.replay.errors import TracestoreError
-from tracestore.replay.wording import counted
+from tracestore.replay.records.parsing import MAX_RECORD_BYTES
+from tracestore.replay.text.wording import counted
 
 FORMAT = 1
 _MAX_LINE_BYTES = 2 * MAX_RECORD_BYTES + 1024

@@ -19,7 +19,7 @@ from tracestore.log.locks import AgentLock, AppendLock, FileClaim, close_idle
 from tracestore.log.queries import Query, Syntax
 from tracestore.log.schema import COLUMNS, SQLITE_TRIGGERS, records
 from tracestore.replay.errors import TracestoreError
-from tracestore.replay.wording import listed
+from tracestore.replay.text.wording import listed
 
 MEMORY = ":memory:"
 
@@ -214,7 +214,7 @@ class Sqlite(Database):
                 values, held, size = [], 0, 0
         _insert(connection, values)
 
-    def claim(self, agent: str) -> AgentLock:
+    def lock_agent(self, agent: str) -> AgentLock:
         with self.translating():
             return FileClaim(self.target, agent, self.taken)
 
@@ -312,7 +312,7 @@ class Memory(Sqlite):
     def _turn(self) -> AbstractContextManager[None]:
         return nullcontext()
 
-    def claim(self, agent: str) -> AgentLock:
+    def lock_agent(self, agent: str) -> AgentLock:
         claim = _HeldName(self._names, agent)
         if self._names.setdefault(agent, claim) is not claim:
             raise self.taken(agent)

@@ -9,7 +9,7 @@ from itertools import accumulate
 
 from tracestore.log import queries
 from tracestore.log.database import Database
-from tracestore.replay.fields import MAX_INTEGER
+from tracestore.replay.records.fields import MAX_INTEGER
 
 _MOST_AGENTS = 256
 

@@ -14,11 +14,11 @@ from tracestore.log.database import Database
 from tracestore.log.errors import StoreDamaged
 from tracestore.log.log import Log
 from tracestore.log.rows import Head, Row
-from tracestore.replay.codec import loads
 from tracestore.replay.errors import TracestoreError
-from tracestore.replay.fields import MAX_INTEGER
-from tracestore.replay.times import to_micros
-from tracestore.replay.wording import listed
+from tracestore.replay.records.fields import MAX_INTEGER
+from tracestore.replay.text.wording import listed
+from tracestore.replay.values.codec import loads
+from tracestore.replay.values.times import to_micros
 
 _HEAD = re.compile(r"\s*([0-9]{1,18})\s*:\s*([0-9a-f]{64})\s*", re.IGNORECASE)
 _PROGRESS_EVERY = 8192

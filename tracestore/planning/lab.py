@@ -28,8 +28,8 @@ from tracestore.replay.planning.schedule import MAX_EPISODES, Draw, draws, lines
 from tracestore.replay.planning.scores import Graded
 from tracestore.replay.planning.traces import Tracer, agent_name, require_room
 from tracestore.replay.planning.values import Option, Values
-from tracestore.replay.records import Record
-from tracestore.replay.wording import listed
+from tracestore.replay.records.models import Record
+from tracestore.replay.text.wording import listed
 
 if TYPE_CHECKING:
     from tracestore.store import Store

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Mapping
 from inspect import iscoroutine, iscoroutinefunction
 from typing import Any
 
-from tracestore.loading import load_callable
 from tracestore.replay.errors import TracestoreError
 from tracestore.replay.planning.experiment import Maker
 from tracestore.replay.planning.policies import BUILT_IN
 from tracestore.replay.planning.values import Values
 from tracestore.replay.planning.views import Policy, Receipts
-from tracestore.replay.wording import listed
+from tracestore.replay.text.wording import listed
+from tracestore.user_code import load_callable
 
 
 class _Own:

@@ -4,23 +4,23 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from tracestore.histories import load_history
 from tracestore.log.errors import StoreUnavailable
 from tracestore.log.log import Log
 from tracestore.log.rows import row_of
 from tracestore.log.targets import database_at
 from tracestore.planning.files import File
-from tracestore.replay.bodies import read_body
+from tracestore.reading.agent_history import load_history
 from tracestore.replay.errors import TracestoreError
-from tracestore.replay.links import Links
-from tracestore.replay.outlines import read_outline
+from tracestore.replay.history.links import Links
 from tracestore.replay.planning.grading import grade
 from tracestore.replay.planning.receipts import PastReceipts
 from tracestore.replay.planning.scenario import parse_scenario
 from tracestore.replay.planning.scores import Graded, Tally, members
 from tracestore.replay.planning.traces import BUILD, RUN_ID
 from tracestore.replay.planning.values import Values
-from tracestore.replay.records import Decision, Record, Run
+from tracestore.replay.records.models import Decision, Record, Run
+from tracestore.replay.records.outlines import read_outline
+from tracestore.replay.records.parsing import read_body
 from tracestore.store import Store
 
 _LAB_AGENT = re.compile(r"lab([0-9]{1,9})\.").match
@@ -77,7 +77,7 @@ def next_run(store: Store | File) -> Iterator[tuple[Log, int]]:
     with opened(store, create=True) as log:
         runs_in(log)
         try:
-            claim = log.claim("planning lab")
+            claim = log.lock_agent("planning lab")
         except StoreUnavailable:
             raise
         except TracestoreError:

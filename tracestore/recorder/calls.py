@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Self
 
-from tracestore.recorder.book import Version
+from tracestore.recorder.current_state import Version
 from tracestore.recorder.journal import Journal, Noted
 from tracestore.recorder.values import payload, stored
 from tracestore.recorder.waiting import Signal, Waiter
-from tracestore.replay.bodies import data_of
-from tracestore.replay.history import OPAQUE, content_of
-from tracestore.replay.records import ANSWERS, Claim, Request, Response, ResponseStatus
+from tracestore.replay.history.fold import OPAQUE, content_of
+from tracestore.replay.records.models import ANSWERS, Claim, Request, Response, ResponseStatus
+from tracestore.replay.records.parsing import data_of
 
 if TYPE_CHECKING:
     from tracestore.recorder.evidence import DecisionEvidence

@@ -3,7 +3,7 @@
 import time
 from datetime import datetime
 
-from tracestore.replay.times import from_micros
+from tracestore.replay.values.times import from_micros
 
 
 class Clock:

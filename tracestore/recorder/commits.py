@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 from tracestore.recorder.gate import Gate
 from tracestore.recorder.values import plain, pointers, stored
-from tracestore.replay.audit.findings import Finding
-from tracestore.replay.codec import encode, loads
 from tracestore.replay.errors import TracestoreError
-from tracestore.replay.records import Decision, Record, Validation
+from tracestore.replay.records.models import Decision, Record, Validation
+from tracestore.replay.rules.findings import Finding
+from tracestore.replay.values.codec import encode, loads
 
 if TYPE_CHECKING:
     from tracestore.recorder.decision import LiveDecision

@@ -12,10 +12,10 @@ from tracestore.recorder.gate import Gate, Verdict
 from tracestore.recorder.requests import input_of, name_of, send, work_of
 from tracestore.recorder.values import copied
 from tracestore.recorder.waiting import Seconds, Waiter, seconds
-from tracestore.replay.admission import ClaimAdmission
-from tracestore.replay.audit.findings import Finding
 from tracestore.replay.errors import TracestoreError
-from tracestore.replay.records import ANSWERS, Check, Decision, Role
+from tracestore.replay.records.models import ANSWERS, Check, Decision, Role
+from tracestore.replay.rules.admission import ClaimAdmission
+from tracestore.replay.rules.findings import Finding
 
 if TYPE_CHECKING:
     from tracestore.recorder.recorder import Recorder

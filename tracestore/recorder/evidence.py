@@ -5,9 +5,9 @@ from typing import Any
 
 from tracestore.recorder.calls import Answer, Call
 from tracestore.replay.errors import TracestoreError, nearest
-from tracestore.replay.history import OPAQUE
-from tracestore.replay.records import ANSWERS, Disposition, Role
-from tracestore.replay.wording import listed
+from tracestore.replay.history.fold import OPAQUE
+from tracestore.replay.records.models import ANSWERS, Disposition, Role
+from tracestore.replay.text.wording import listed
 
 
 @dataclass(slots=True)

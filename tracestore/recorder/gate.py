@@ -8,17 +8,17 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
-from tracestore.recorder.book import Version
 from tracestore.recorder.calls import Answer, Call
-from tracestore.replay.admission import ClaimAdmission, admit_claim
-from tracestore.replay.audit.findings import Finding
-from tracestore.replay.audit.run import findings_on
-from tracestore.replay.codec import Json
-from tracestore.replay.evidence import logical_result
-from tracestore.replay.facts import CommitFact, ResponseFact
-from tracestore.replay.history import History
-from tracestore.replay.links import Links
-from tracestore.replay.records import Decision, Run, State
+from tracestore.recorder.current_state import Version
+from tracestore.replay.history.facts import CommitFact, ResponseFact
+from tracestore.replay.history.fold import History
+from tracestore.replay.history.links import Links
+from tracestore.replay.records.models import Decision, Run, State
+from tracestore.replay.rules.admission import ClaimAdmission, admit_claim
+from tracestore.replay.rules.audit import findings_on
+from tracestore.replay.rules.evidence import logical_result
+from tracestore.replay.rules.findings import Finding
+from tracestore.replay.values.codec import Json
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,12 +10,18 @@ from typing import Any, Generic, TypeAlias, TypeVar, cast
 from tracestore.log.rows import Row
 from tracestore.recorder.sink import Sink
 from tracestore.recorder.values import stored
-from tracestore.replay.bodies import DECODED, MAX_RECORD_BYTES, data_of, parse_record, read_body
-from tracestore.replay.codec import encode, loads
 from tracestore.replay.errors import TracestoreError
-from tracestore.replay.records import Record
-from tracestore.replay.times import to_micros
-from tracestore.replay.wording import counted
+from tracestore.replay.records.models import Record
+from tracestore.replay.records.parsing import (
+    DECODED,
+    MAX_RECORD_BYTES,
+    data_of,
+    parse_record,
+    read_body,
+)
+from tracestore.replay.text.wording import counted
+from tracestore.replay.values.codec import encode, loads
+from tracestore.replay.values.times import to_micros
 
 Redact: TypeAlias = Callable[[dict[str, Any]], Mapping[str, Any] | None]
 _Kind = TypeVar("_Kind", bound=Record)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
 
-from tracestore.replay.codec import Json
+from tracestore.replay.values.codec import Json
 
 
 class Number(float):

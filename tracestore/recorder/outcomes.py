@@ -6,14 +6,14 @@ from collections import OrderedDict
 from collections.abc import Mapping
 from typing import Any
 
-from tracestore.recorder import fills
-from tracestore.recorder.book import CurrentState
+from tracestore.recorder import booked_fills
 from tracestore.recorder.calls import WINDOW
 from tracestore.recorder.commits import Commit
+from tracestore.recorder.current_state import CurrentState
 from tracestore.recorder.journal import Journal
 from tracestore.recorder.values import plain, stored
 from tracestore.replay.errors import TracestoreError
-from tracestore.replay.records import FILLS, Outcome
+from tracestore.replay.records.models import FILLS, Outcome
 
 _COMMIT_ID = re.compile(r"([0-9a-z]{11}-d\d+)\.commit\d*").fullmatch
 
@@ -23,7 +23,7 @@ logger = logging.getLogger("tracestore")
 class Outcomes:
     """These calls may read the store, and take the journal's lock only after that."""
 
-    def __init__(self, journal: Journal, book: CurrentState, booked: fills.Booked) -> None:
+    def __init__(self, journal: Journal, book: CurrentState, booked: booked_fills.Booked) -> None:
         self._journal, self._book, self._booked = journal, book, booked
         self._commits: OrderedDict[str, tuple[str, dict[str, Any]]] = OrderedDict()
 
@@ -86,7 +86,7 @@ class Outcomes:
         added, id = plain(effects), None
         fill_id = None if fill_id is None else str(fill_id)
         if is_fill and added is not None and fill_id is not None:
-            id = fills.id_of(decision_id, fill_id)
+            id = booked_fills.id_of(decision_id, fill_id)
         if id and self._booked.has(id, journal.sink):
             return None
         with journal.lock:

@@ -1,10 +1,10 @@
 """Evidence as text for a model's prompt."""
 
 from tracestore.recorder.calls import Answer
-from tracestore.replay.admission import ClaimAdmission
-from tracestore.replay.codec import Json, dumps
-from tracestore.replay.records import ANSWERS, Claim, Role
-from tracestore.replay.times import format_time
+from tracestore.replay.records.models import ANSWERS, Claim, Role
+from tracestore.replay.rules.admission import ClaimAdmission
+from tracestore.replay.values.codec import Json, dumps
+from tracestore.replay.values.times import format_time
 
 
 def lines(answer: Answer, kept: list[tuple[int, ClaimAdmission, Role]]) -> list[str]:

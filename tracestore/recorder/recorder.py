@@ -14,13 +14,13 @@ from weakref import WeakValueDictionary
 
 from tracestore.log.log import Log
 from tracestore.recorder import resume
-from tracestore.recorder.book import CurrentState, Version
+from tracestore.recorder.booked_fills import Booked
 from tracestore.recorder.calls import WINDOW, Answer, Call, Inbox, Sent, deliveries_prefix
 from tracestore.recorder.clock import Clock
 from tracestore.recorder.commits import Commit
+from tracestore.recorder.current_state import CurrentState, Version
 from tracestore.recorder.decision import LiveDecision
 from tracestore.recorder.evidence import DecisionEvidence
-from tracestore.recorder.fills import Booked
 from tracestore.recorder.invoke import invoke, invoke_sync
 from tracestore.recorder.journal import Journal, Noted, Redact
 from tracestore.recorder.outcomes import Outcomes
@@ -29,7 +29,7 @@ from tracestore.recorder.values import copied, pointers, stored
 from tracestore.recorder.waiting import Seconds, seconds
 from tracestore.recorder.writer import Writer
 from tracestore.replay.errors import TracestoreError
-from tracestore.replay.records import (
+from tracestore.replay.records.models import (
     KINDS,
     Check,
     Claim,
@@ -41,7 +41,7 @@ from tracestore.replay.records import (
     Run,
     Validation,
 )
-from tracestore.replay.times import to_micros
+from tracestore.replay.values.times import to_micros
 
 CLOSE_TIMEOUT_S = 10.0
 
@@ -85,9 +85,9 @@ class Recorder:
             model_class.model_rebuild()  # Now, or the first record of each kind would stall a loop.
         with ExitStack() as undo:
             log = undo.enter_context(Log(path_or_url))
-            claim = undo.enter_context(log.claim(agent))
+            claim = undo.enter_context(log.lock_agent(agent))
             clock = Clock(not_before=(log.last_time(agent) or 0) + 1)
-            current, booked = resume.last_version(log, agent), resume.booked_fills(log, agent)
+            current, booked = resume.last_version(log, agent), resume.fills_booked(log, agent)
             writer = Writer(log, agent, claim, max_queued)
             undo.pop_all()
         journal = Journal(agent, writer, clock, resume.id_prefix(clock()), redact)

@@ -9,8 +9,8 @@ from tracestore.recorder.calls import Call, Sent
 from tracestore.recorder.values import payload, pointers, stored
 from tracestore.recorder.waiting import Seconds, seconds
 from tracestore.replay.errors import TracestoreError
-from tracestore.replay.pointers import tokens
-from tracestore.replay.records import Request
+from tracestore.replay.records.models import Request
+from tracestore.replay.values.pointers import tokens
 
 if TYPE_CHECKING:
     from tracestore.recorder.decision import LiveDecision

@@ -4,13 +4,13 @@ from contextlib import closing
 from datetime import datetime
 
 from tracestore.log.log import Log
-from tracestore.recorder import fills
-from tracestore.recorder.book import Version
+from tracestore.reading.state_reader import StateReader
+from tracestore.recorder import booked_fills
+from tracestore.recorder.current_state import Version
 from tracestore.recorder.numbers import revived
-from tracestore.replay.codec import Json
 from tracestore.replay.errors import CannotRebuild
-from tracestore.replay.times import to_micros
-from tracestore.states import StateReader
+from tracestore.replay.values.codec import Json
+from tracestore.replay.values.times import to_micros
 
 NO_STATE = Version(None, None, {})
 
@@ -31,10 +31,10 @@ def state_at(log: Log, agent: str, number: int) -> Json:
         return reader.state(agent, number).state
 
 
-def booked_fills(log: Log, agent: str) -> fills.Booked:
-    booked = fills.Booked()
+def fills_booked(log: Log, agent: str) -> booked_fills.Booked:
+    booked = booked_fills.Booked()
     for digit in "0123456789abcdef":  # A sixteenth at a time, to keep memory low.
-        for id in log.ids_with_prefix(agent, fills.PREFIX + digit):
+        for id in log.ids_with_prefix(agent, booked_fills.PREFIX + digit):
             booked.add(id)
     return booked
 

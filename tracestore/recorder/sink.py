@@ -4,10 +4,10 @@ import threading
 from collections.abc import Callable, Sequence
 
 from tracestore.log.rows import Row
-from tracestore.replay.bodies import read_body
-from tracestore.replay.codec import Json
-from tracestore.replay.history import History
-from tracestore.replay.records import Record
+from tracestore.replay.history.fold import History
+from tracestore.replay.records.models import Record
+from tracestore.replay.records.parsing import read_body
+from tracestore.replay.values.codec import Json
 
 
 class Sink:

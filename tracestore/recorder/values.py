@@ -15,7 +15,7 @@ import msgspec
 from pydantic import BaseModel
 
 from tracestore.recorder.numbers import Number
-from tracestore.replay.codec import MAX_DEPTH, Json, dumps, encode, exact, loads
+from tracestore.replay.values.codec import MAX_DEPTH, Json, dumps, encode, exact, loads
 
 _ROOM = MAX_DEPTH - 20
 """A value sits a few levels down in its record."""

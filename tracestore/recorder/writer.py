@@ -15,12 +15,12 @@ from tracestore.log.log import Log
 from tracestore.log.rows import Row, row_of
 from tracestore.recorder import resume
 from tracestore.recorder.sink import Sink
-from tracestore.replay.bodies import read_body
-from tracestore.replay.codec import Json
 from tracestore.replay.errors import InvalidRecord, TracestoreError
-from tracestore.replay.patches import apply_patch
-from tracestore.replay.records import Record, State
-from tracestore.replay.wording import counted
+from tracestore.replay.records.models import Record, State
+from tracestore.replay.records.parsing import read_body
+from tracestore.replay.text.wording import counted
+from tracestore.replay.values.codec import Json
+from tracestore.replay.values.patches import apply_patch
 
 FLUSH_DELAY_S = 0.1
 MAX_QUEUED_BYTES = 256 * 2**20

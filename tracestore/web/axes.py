@@ -7,7 +7,7 @@ from datetime import datetime, time
 from itertools import accumulate, pairwise
 from typing import Literal
 
-from tracestore.replay.facts import Fact
+from tracestore.replay.history.facts import Fact
 
 _LEFT, _RIGHT = 3.0, 92.0
 _PERCENT_PER_CHARACTER = {"wide": 1.05, "narrow": 2.2}

@@ -5,18 +5,18 @@ from dataclasses import dataclass
 from decimal import Decimal
 from itertools import islice
 
-from tracestore.replay.admission import admit_claim, rule_on
-from tracestore.replay.amounts import EXACT, ZERO, amount
-from tracestore.replay.audit import commits, states
-from tracestore.replay.audit.findings import Finding
-from tracestore.replay.causes import written_from
-from tracestore.replay.codec import Json
-from tracestore.replay.drift import Drift, changes, describe
-from tracestore.replay.facts import CommitFact, Fact, OutcomeFact, RequestFact, StateFact
-from tracestore.replay.history import History
-from tracestore.replay.links import Links
-from tracestore.replay.pointers import MISSING, moved, value_at
-from tracestore.replay.wording import listed, shown
+from tracestore.replay.explain.causes import written_from
+from tracestore.replay.history.facts import CommitFact, Fact, OutcomeFact, RequestFact, StateFact
+from tracestore.replay.history.fold import History
+from tracestore.replay.history.links import Links
+from tracestore.replay.rules.admission import admit_claim, rule_on
+from tracestore.replay.rules.checks import commits, states
+from tracestore.replay.rules.findings import Finding
+from tracestore.replay.rules.staleness import Drift, changes, describe
+from tracestore.replay.text.wording import listed, shown
+from tracestore.replay.values.amounts import EXACT, ZERO, amount
+from tracestore.replay.values.codec import Json
+from tracestore.replay.values.pointers import MISSING, moved, value_at
 
 _MOST_PER_RECORD = 50
 _MOST_STALE = 12

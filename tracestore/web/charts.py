@@ -7,11 +7,11 @@ from itertools import groupby
 from operator import itemgetter
 from typing import NamedTuple, TypeAlias
 
-from tracestore.replay.amounts import ZERO, amount
-from tracestore.replay.codec import Json
-from tracestore.replay.facts import Fact, StateFact
-from tracestore.replay.history import History
-from tracestore.replay.pointers import MISSING, matches, value_at
+from tracestore.replay.history.facts import Fact, StateFact
+from tracestore.replay.history.fold import History
+from tracestore.replay.values.amounts import ZERO, amount
+from tracestore.replay.values.codec import Json
+from tracestore.replay.values.pointers import MISSING, matches, value_at
 from tracestore.web.axes import Axis, Label, arrange
 from tracestore.web.beliefs import Ghost
 

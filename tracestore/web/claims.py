@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from tracestore.replay.admission import ClaimAdmission, admit_claim, rule_on
-from tracestore.replay.evidence import evidence
-from tracestore.replay.facts import ClaimFact, CommitFact, Fact, RequestFact, ResponseFact
-from tracestore.replay.history import OPAQUE, History
-from tracestore.replay.records import Response
-from tracestore.replay.wording import shown
+from tracestore.replay.history.facts import ClaimFact, CommitFact, Fact, RequestFact, ResponseFact
+from tracestore.replay.history.fold import OPAQUE, History
+from tracestore.replay.records.models import Response
+from tracestore.replay.rules.admission import ClaimAdmission, admit_claim, rule_on
+from tracestore.replay.rules.evidence import evidence
+from tracestore.replay.text.wording import shown
 from tracestore.web.pages import cut
 
 

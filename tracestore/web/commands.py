@@ -4,7 +4,7 @@ import shlex
 from dataclasses import dataclass
 
 from tracestore.log.log import Head
-from tracestore.replay.plain_text import safe
+from tracestore.replay.text.escaping import safe
 
 _DEFAULT_STORE = "traces.db"
 _LONGEST_POINTER = 400

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from datetime import datetime
 from threading import Lock
 
-from tracestore.agents import AgentSummary, summaries
+from tracestore.analytics.agent_summaries import AgentSummary, summaries
 from tracestore.analytics.query import reading
 from tracestore.log.log import Head, Log
-from tracestore.replay.audit.findings import SEVERITIES
-from tracestore.replay.times import from_micros
+from tracestore.replay.rules.findings import SEVERITIES
+from tracestore.replay.values.times import from_micros
 from tracestore.web.pages import render
 
 INCIDENTS_PER_PAGE, AGENTS_PER_PAGE = 20, 50

@@ -3,9 +3,7 @@
 from dataclasses import dataclass, field
 from decimal import Decimal
 
-from tracestore.replay.admission import lateness
-from tracestore.replay.audit.findings import Finding
-from tracestore.replay.facts import (
+from tracestore.replay.history.facts import (
     CommitFact,
     Fact,
     OutcomeFact,
@@ -15,12 +13,14 @@ from tracestore.replay.facts import (
     StepFact,
     ValidationFact,
 )
-from tracestore.replay.history import History
-from tracestore.replay.links import Links
-from tracestore.replay.wording import duration
+from tracestore.replay.history.fold import History
+from tracestore.replay.history.links import Links
+from tracestore.replay.rules.admission import lateness
+from tracestore.replay.rules.findings import Finding
+from tracestore.replay.text.wording import duration
 from tracestore.web.axes import Axis, Label, arrange
 from tracestore.web.charts import number
-from tracestore.web.episodes import Excerpt
+from tracestore.web.excerpts import Excerpt
 
 _LABEL_LENGTH = 24
 _TONES = ("error", "warning", "key", "plain", "faint")

@@ -23,10 +23,10 @@ from tracestore.importers.otlp.spans import label_of, raw_spans, request_in
 from tracestore.log.errors import Conflict
 from tracestore.log.log import Log, clash
 from tracestore.log.rows import Entry, Row, row_of
-from tracestore.replay.codec import TOO_DEEP, InvalidJson, Json, encode, loads
 from tracestore.replay.errors import InvalidRecord, TracestoreError
-from tracestore.replay.plain_text import safe
-from tracestore.replay.wording import shown
+from tracestore.replay.text.escaping import safe
+from tracestore.replay.text.wording import shown
+from tracestore.replay.values.codec import TOO_DEEP, InvalidJson, Json, encode, loads
 
 MAX_BODY_BYTES = 64 * 2**20
 """Of a request, as sent and again once decompressed."""

@@ -11,8 +11,8 @@ from urllib.parse import urlencode
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from tracestore.replay.plain_text import safe
-from tracestore.replay.wording import counted
+from tracestore.replay.text.escaping import safe
+from tracestore.replay.text.wording import counted
 
 _LONGEST_TEXT = 1200
 

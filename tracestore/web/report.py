@@ -7,19 +7,19 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from tracestore.histories import load_history, require_fact
 from tracestore.log.files import whole_file
 from tracestore.log.log import Log
-from tracestore.replay.audit.findings import RULES_VERSION
-from tracestore.replay.audit.incidents import worst_first
-from tracestore.replay.audit.run import audit
-from tracestore.replay.causes import headline
-from tracestore.replay.codec import Json, dumps, loads
-from tracestore.replay.facts import CommitFact, Fact
-from tracestore.replay.links import Links
-from tracestore.replay.narration import summary
+from tracestore.reading.agent_history import load_history, require_fact
+from tracestore.replay.explain.causes import headline
+from tracestore.replay.explain.narration import summary
+from tracestore.replay.history.facts import CommitFact, Fact
+from tracestore.replay.history.links import Links
+from tracestore.replay.rules.audit import audit
+from tracestore.replay.rules.findings import RULES_VERSION
+from tracestore.replay.rules.incidents import worst_first
+from tracestore.replay.values.codec import Json, dumps, loads
 from tracestore.web.commands import Commands
-from tracestore.web.episodes import incident_of, root_of
+from tracestore.web.excerpts import incident_of, root_of
 from tracestore.web.pages import cut, render
 from tracestore.web.sections import Section, Sections
 

@@ -6,17 +6,17 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import get_args
 
-from tracestore.replay.audit.findings import Finding, Severity
-from tracestore.replay.causes import headline
-from tracestore.replay.facts import CommitFact, Fact
-from tracestore.replay.fixtures.incidents import is_incident
-from tracestore.replay.links import Links
-from tracestore.replay.records import Record
+from tracestore.replay.explain.causes import headline
+from tracestore.replay.fixtures.shapes import is_incident
+from tracestore.replay.history.facts import CommitFact, Fact
+from tracestore.replay.history.links import Links
+from tracestore.replay.records.models import Record
+from tracestore.replay.rules.findings import Finding, Severity
 from tracestore.web.axes import Axis, Label, TimeAxis
 from tracestore.web.beliefs import Belief, beliefs, pointers_at_issue, pointers_nearby
 from tracestore.web.charts import Chart, Series, chart, read_series
 from tracestore.web.claims import ClaimLine, claim_rows
-from tracestore.web.episodes import Excerpt, commit_behind, episode
+from tracestore.web.excerpts import Excerpt, commit_behind, episode
 from tracestore.web.lanes import Lane, lanes
 
 _MOST_ROWS = 30

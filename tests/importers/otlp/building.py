@@ -8,7 +8,7 @@ from google.protobuf.json_format import ParseDict
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from tests.support import START, desk
-from tracestore.replay.bodies import data_of
+from tracestore.replay.records.parsing import data_of
 from tracestore.store import Store
 
 TRACE = "5b8efff798038103d269b633813fc60c"

@@ -12,8 +12,8 @@ from tests.importers.otlp import building
 from tracestore.importers.ingest import ingest
 from tracestore.importers.otlp import annotations, conventions
 from tracestore.log.log import Log
-from tracestore.replay.bodies import read_body
 from tracestore.replay.errors import TracestoreError
+from tracestore.replay.records.parsing import read_body
 from tracestore.web import otlp
 
 FIELDS = {*sum([*annotations.SPAN_FIELDS.values(), *annotations.EVENT_FIELDS.values()], ())}

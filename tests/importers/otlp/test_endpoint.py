@@ -37,7 +37,7 @@ from tests.importers.otlp.building import (
 from tests.support import desk
 from tests.web.serving import serving
 from tracestore.log.log import Log
-from tracestore.replay.bodies import data_of
+from tracestore.replay.records.parsing import data_of
 from tracestore.store import Store
 from tracestore.web.otlp import JSON, MAX_BODY_BYTES, PROTOBUF, traces_route
 

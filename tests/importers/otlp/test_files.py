@@ -32,7 +32,7 @@ from tests.importers.otlp.fuzz import attempt
 from tests.support import read_lines
 from tracestore.log.log import Log
 from tracestore.replay.errors import TracestoreError
-from tracestore.replay.times import to_micros
+from tracestore.replay.values.times import to_micros
 from tracestore.store import Store
 
 VALUES = {"i": -(2**63), "d": 0.1, "b": b"\xff\0", "none": None, "deep": {"a": [False, 0, "", []]}}

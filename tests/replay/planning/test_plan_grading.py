@@ -4,8 +4,8 @@ import pytest
 
 from tests.planning.scenarios import CAREFUL, earnings
 from tests.support import Trace, at, desk
-from tracestore.replay.history import History
-from tracestore.replay.links import Links
+from tracestore.replay.history.fold import History
+from tracestore.replay.history.links import Links
 from tracestore.replay.planning.grading import DEADLINE, EV, SCORES, SUPPORT, VALIDITY, grade
 from tracestore.replay.planning.scenario import parse_scenario
 from tracestore.replay.planning.values import Values

@@ -9,9 +9,9 @@ from tracestore.importers.otlp import protobuf
 from tracestore.importers.otlp.convert import Placed, convert
 from tracestore.importers.otlp.spans import label_of, raw_spans, request_in
 from tracestore.importers.sources import Source
-from tracestore.replay.codec import Json
 from tracestore.replay.errors import InvalidRecord
-from tracestore.replay.fields import Reading
+from tracestore.replay.records.fields import Reading
+from tracestore.replay.values.codec import Json
 
 _OTHER_SIGNALS = ("resourceLogs", "resourceMetrics", "resourceProfiles")
 

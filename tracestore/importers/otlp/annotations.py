@@ -5,12 +5,12 @@ from difflib import get_close_matches
 
 from tracestore.importers.otlp.payloads import parsed, unpacked
 from tracestore.importers.otlp.spans import Attributes
-from tracestore.replay.bodies import parse_record
-from tracestore.replay.codec import InvalidJson, Json
 from tracestore.replay.errors import InvalidRecord
-from tracestore.replay.fields import Reading
-from tracestore.replay.records import Record
-from tracestore.replay.wording import listed, shown
+from tracestore.replay.records.fields import Reading
+from tracestore.replay.records.models import Record
+from tracestore.replay.records.parsing import parse_record
+from tracestore.replay.text.wording import listed, shown
+from tracestore.replay.values.codec import InvalidJson, Json
 
 PREFIX = "tracestore."
 

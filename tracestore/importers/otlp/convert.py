@@ -15,13 +15,13 @@ from tracestore.importers.otlp.spans import (
     events_of,
     span_of,
 )
-from tracestore.replay.bodies import DECODED
-from tracestore.replay.codec import Json
 from tracestore.replay.errors import InvalidRecord
-from tracestore.replay.fields import Reading
-from tracestore.replay.records import Record
-from tracestore.replay.times import format_time, from_micros
-from tracestore.replay.wording import shown
+from tracestore.replay.records.fields import Reading
+from tracestore.replay.records.models import Record
+from tracestore.replay.records.parsing import DECODED
+from tracestore.replay.text.wording import shown
+from tracestore.replay.values.codec import Json
+from tracestore.replay.values.times import format_time, from_micros
 
 # Records of one microsecond are read in log order, and spans arrive in any order. Where a cause
 # and its effect lie in different spans and the wrong order would give a wrong finding, they are

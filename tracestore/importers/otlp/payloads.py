@@ -3,7 +3,7 @@
 from tracestore.importers.otlp import conventions
 from tracestore.importers.otlp.conventions import Kind, Place
 from tracestore.importers.otlp.spans import Attributes, Span
-from tracestore.replay.codec import (
+from tracestore.replay.values.codec import (
     MAX_DEPTH,
     TOO_DEEP,
     InvalidJson,

@@ -8,9 +8,9 @@ from typing import Any
 
 from tracestore.importers.documents import Bad, Document
 from tracestore.importers.sources import Source
-from tracestore.replay.bodies import MAX_RECORD_BYTES
-from tracestore.replay.codec import Json
 from tracestore.replay.errors import InvalidRecord, TracestoreError
+from tracestore.replay.records.parsing import MAX_RECORD_BYTES
+from tracestore.replay.values.codec import Json
 
 # A request starts with field 1 and its length, then field 1 or 2. Blank lines before JSON can look
 # the same, but only protobuf goes on to hold the byte 0x12, which tags every value and span.

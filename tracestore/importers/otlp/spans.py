@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import NamedTuple
 
-from tracestore.replay.amounts import amount
-from tracestore.replay.codec import Json, exact
 from tracestore.replay.errors import InvalidRecord
-from tracestore.replay.wording import shown
+from tracestore.replay.text.wording import shown
+from tracestore.replay.values.amounts import amount
+from tracestore.replay.values.codec import Json, exact
 
 Attributes = dict[str, Json]
 

@@ -1,0 +1,156 @@
+"""What the rules keep of each record: a few hundred bytes, with no input, output or text."""
+
+from datetime import datetime
+from decimal import Decimal
+from typing import TypeAlias
+
+from msgspec import Struct
+
+from tracestore.replay.records.models import (
+    ANSWERS,
+    FILLS,
+    ClaimType,
+    OutcomeStatus,
+    Phase,
+    ResponseStatus,
+    Role,
+)
+from tracestore.replay.values.codec import Json
+
+Pointers: TypeAlias = tuple[str, ...]
+Effects: TypeAlias = tuple[tuple[str, Json], ...]
+"""Pointers with the amounts added there, as written."""
+
+
+class Settings(Struct, frozen=True, gc=False):
+    """What the last run set."""
+
+    run_id: str | None = None
+    volatile: Pointers = ()
+    ledger: tuple[tuple[str, Decimal], ...] = ()
+    """Patterns with their tolerances."""
+
+
+class DecisionLife(Struct, eq=False):
+    """One decision, over all its records. Positions count records in the agent's order."""
+
+    id: str
+    thread: str
+    bound: int | None
+    """What a commit that states no version would be bound to, so far."""
+    requests: "list[RequestFact]"
+    commits: "list[CommitFact]"
+    expires_at: datetime | None = None
+    ended_by: "Fact | None" = None
+    abandoned: int | None = None
+
+    def ended_before(self, fact: "Fact") -> bool:
+        return self.ended_by is not None and self.ended_by.position < fact.position
+
+
+class Fact(Struct, eq=False):
+    """A record at its place in the agent's order. A run is no more than this."""
+
+    id: str
+    position: int
+    at: datetime
+    current: int | None
+    """The current version at this record."""
+    settings: Settings
+
+
+class ClaimFact(Struct, frozen=True, gc=False):
+    id: str
+    type: ClaimType
+    depends_on: Pointers | None
+    source_at: datetime | None = None
+    valid_until: datetime | None = None
+
+
+class UseFact(Struct, frozen=True, gc=False):
+    response_id: str | None
+    request_id: str | None
+    claim_id: str | None
+    role: Role
+
+
+class RequestFact(Fact):
+    decision: DecisionLife
+    tool: str
+    snapshot_version: int | None
+    mandate_version: int | None
+    depends_on: Pointers | None
+    deadline: datetime | None
+
+    @property
+    def bound(self) -> int | None:
+        """The version that the question was asked about."""
+        return self.current if self.snapshot_version is None else self.snapshot_version
+
+
+class ResponseFact(Fact):
+    request_id: str
+    status: ResponseStatus
+    result_id: str | None
+    echo: tuple[str | None, int | None, int | None] | None
+    """The decision, snapshot version and mandate version that the tool echoed, if any."""
+    claims: tuple[ClaimFact, ...]
+    repeats: "ResponseFact | None"
+    """Its first delivery, if this is a repeat."""
+
+    @property
+    def is_answer(self) -> bool:
+        return self.status in ANSWERS
+
+
+class StepFact(Fact):
+    """A decision record that is no commit."""
+
+    decision: DecisionLife
+    phase: Phase
+
+
+class CommitFact(Fact):
+    decision: DecisionLife
+    bound: int | None
+    mandate_version: int | None
+    action_type: str | None
+    effects: Effects | None
+    depends_on: Pointers | None
+    uses: tuple[UseFact, ...] | None
+
+    @property
+    def acts(self) -> bool:
+        """Whether it has an action that does not say that it changes nothing."""
+        return self.action_type is not None and self.effects != ()
+
+
+class ValidationFact(Fact):
+    decision_id: str
+    commit_id: str | None
+    validator: str
+    passed: bool
+    snapshot_version: int | None
+
+
+class OutcomeFact(Fact):
+    decision_id: str | None
+    commit_id: str | None
+    status: OutcomeStatus
+    fill_id: str | None
+    effects: Effects | None
+
+    @property
+    def is_fill(self) -> bool:
+        return self.status in FILLS
+
+
+class StateFact(Fact):
+    version: int
+    base: int | None
+    """What its patch applies to; None for a snapshot."""
+    outcome_ids: tuple[str, ...]
+    patch: bytes | None
+    """Its patch as JSON, if that is short. Anything else is read again from the record."""
+    steps: int = 0
+    """The patches between it and the nearest snapshot or checkpoint, once it has been rebuilt."""

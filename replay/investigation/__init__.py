@@ -1,1 +1,0 @@
-"""An agent's history, read for an investigation: in order, around a record, or for a value."""

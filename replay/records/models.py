@@ -1,0 +1,276 @@
+"""The seven kinds of record."""
+
+from collections import Counter
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeAlias
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+
+from tracestore.replay.records.fields import (
+    AgentName,
+    Amount,
+    AnyJson,
+    Integer,
+    JsonObject,
+    Natural,
+    Operation,
+    OrDefault,
+    Pointer,
+    RecordId,
+    Time,
+    Word,
+)
+from tracestore.replay.values.amounts import amount
+
+FORMAT = 1
+"""The newest record format that this release reads."""
+
+ClaimType: TypeAlias = Literal["rule", "observation", "conclusion"]
+Disposition: TypeAlias = Literal[
+    "admit", "historical", "recompute", "refresh", "duplicate", "unverifiable"
+]
+Role: TypeAlias = Literal["current", "historical", "excluded"]
+ResponseStatus: TypeAlias = Literal["complete", "partial", "inconclusive", "error", "timeout"]
+OutcomeStatus: TypeAlias = Literal["executed", "partial", "rejected", "failed", "cancelled"]
+Phase: TypeAlias = Literal["opened", "committed", "abandoned"]
+
+ANSWERS = ("complete", "partial")
+"""The statuses of a response that is an answer."""
+FILLS = ("executed", "partial")
+"""The statuses of an outcome that is a fill."""
+
+
+class Model(BaseModel):
+    """What records and their parts share: they are frozen, and refuse unknown fields."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", coerce_numbers_to_str=True, defer_build=True
+    )
+    _defaults: ClassVar[tuple[tuple[str, Any], ...]] = ()
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
+        cls._defaults = tuple(
+            (name, field.default)
+            for name, field in cls.model_fields.items()
+            if name != "kind" and isinstance(field.default, str | int)
+        )
+
+    def _normalised(self) -> dict[str, Any]:
+        """The fields that are neither null nor their default. `codec.encode` writes these."""
+        fields = {name: value for name, value in self.__dict__.items() if value is not None}
+        for name, default in type(self)._defaults:
+            if fields[name] == default:
+                del fields[name]
+        return fields
+
+
+class Claim(Model):
+    """One thing that a response asserts."""
+
+    id: str
+    type: Annotated[ClaimType, Word]
+    text: str | None = None
+    value: AnyJson = None
+    depends_on: list[Pointer] | None = None
+    source_at: Time | None = None
+    valid_until: Time | None = None
+
+
+class Action(Model):
+    """What a commit does. `effects` maps pointers to the amounts that it would add there."""
+
+    type: str
+    params: AnyJson = None
+    effects: dict[Pointer, Amount] | None = None
+    depends_on: list[Pointer] | None = None
+
+
+class Use(Model):
+    """What a commit made of one piece of evidence."""
+
+    response_id: str | None = None
+    request_id: str | None = None
+    claim_id: str | None = None
+    role: Annotated[Role, Word] = "current"
+    disposition: Annotated[Disposition | None, Word] = None
+
+    @model_validator(mode="after")
+    def _names_evidence(self) -> Self:
+        if self.response_id is None and self.request_id is None:
+            raise ValueError("needs a `response_id` or a `request_id`")
+        return self
+
+
+class Check(Model):
+    """One rule that a validator tried."""
+
+    rule: str
+    passed: bool
+    detail: AnyJson = None
+
+
+class LedgerEntry(Model):
+    """A pattern whose every change must be booked to a fill."""
+
+    path: Pointer
+    tolerance: Annotated[Amount, OrDefault] = 0
+
+    @field_validator("tolerance")
+    @classmethod
+    def _not_negative(cls, value: Any) -> Any:
+        if (amount(value) or 0) < 0:
+            raise ValueError("must not be negative")
+        return value
+
+
+class _Record(Model):
+    kind: str
+    agent: AgentName
+    id: RecordId
+    at: Time
+    format: Annotated[Natural, OrDefault] = 1
+    at_inferred: Annotated[bool, OrDefault] = False
+    lost_before: Annotated[Natural, OrDefault] = 0
+    meta: JsonObject | None = None
+
+    @field_validator("format")
+    @classmethod
+    def _known_format(cls, value: int) -> int:
+        if value > FORMAT:
+            raise ValueError(f"is {value}, and this release reads {FORMAT}. Upgrade tracestore")
+        if value < 1:
+            raise ValueError("must be at least 1")
+        return value
+
+
+class Request(_Record):
+    """A question put to a tool or a model."""
+
+    kind: Literal["request"] = "request"
+    decision_id: str
+    tool: str
+    type: Annotated[Literal["tool", "model"], Word] = "tool"
+    thread: Annotated[str, OrDefault] = ""
+    input: AnyJson = None
+    snapshot_version: Natural | None = None
+    mandate_version: Integer | None = None
+    depends_on: list[Pointer] | None = None
+    deadline: Time | None = None
+    cost: Amount | None = None
+    upstream: str | None = None
+
+
+class Response(_Record):
+    """One delivery of a reply to a request."""
+
+    kind: Literal["response"] = "response"
+    request_id: str
+    status: Annotated[ResponseStatus, Word] = "complete"
+    result_id: str | None = None
+    decision_id: str | None = None
+    snapshot_version: Natural | None = None
+    mandate_version: Integer | None = None
+    output: AnyJson = None
+    claims: list[Claim] | None = None
+
+    @field_validator("claims")
+    @classmethod
+    def _distinct_claims(cls, claims: list[Claim] | None) -> list[Claim] | None:
+        if claims and len({claim.id for claim in claims}) < len(claims):
+            [(twice, _)] = Counter(claim.id for claim in claims).most_common(1)
+            raise ValueError(f"holds the id {twice!r} twice. Give each claim its own")
+        return claims or None
+
+
+class Decision(_Record):
+    """One step in a decision's life. A `committed` one is a commit."""
+
+    kind: Literal["decision"] = "decision"
+    decision_id: Annotated[str, OrDefault] = Field(default_factory=lambda data: data.get("id"))
+    phase: Annotated[Phase, Word] = "committed"
+    thread: Annotated[str, OrDefault] = ""
+    snapshot_version: Natural | None = None
+    mandate_version: Integer | None = None
+    expires_at: Time | None = None
+    plan: JsonObject | None = None
+    action: Action | None = None
+    uses: list[Use] | None = None
+    rationale: str | None = None
+
+    def _normalised(self) -> dict[str, Any]:
+        fields = Model._normalised(self)
+        if self.decision_id == self.id:
+            del fields["decision_id"]
+        return fields
+
+
+class Validation(_Record):
+    """A validator's verdict on a commit."""
+
+    kind: Literal["validation"] = "validation"
+    decision_id: str
+    verdict: Annotated[Literal["pass", "fail"], Word]
+    commit_id: str | None = None
+    validator: Annotated[str, OrDefault] = ""
+    snapshot_version: Natural | None = None
+    checks: list[Check] | None = None
+
+
+class Outcome(_Record):
+    """What came of an action, or a change from outside such as a deposit."""
+
+    kind: Literal["outcome"] = "outcome"
+    status: Annotated[OutcomeStatus, Word]
+    decision_id: str | None = None
+    commit_id: str | None = None
+    fill_id: str | None = None
+    effects: dict[Pointer, Amount] | None = None
+    details: AnyJson = None
+
+
+class State(_Record):
+    """A new version of the agent's state, whole or as a patch."""
+
+    kind: Literal["state"] = "state"
+    version: Natural
+    snapshot: JsonObject | None = None
+    patch: list[Operation] | None = None
+    base_version: Natural | None = None
+    outcome_ids: list[str] | None = None
+
+    @model_validator(mode="after")
+    def _one_form(self) -> Self:
+        if (self.snapshot is None) == (self.patch is None):
+            raise ValueError("needs exactly one of `snapshot` and `patch`")
+        if self.base_version is not None and self.base_version >= self.version:
+            raise ValueError(f"needs a `base_version` lower than its `version`, {self.version}")
+        return self
+
+    def _normalised(self) -> dict[str, Any]:
+        fields = Model._normalised(self)
+        if self.base_version == self.version - 1:
+            del fields["base_version"]
+        return fields
+
+
+class Run(_Record):
+    """The agent's process started. Its settings hold until the next run."""
+
+    kind: Literal["run"] = "run"
+    build: str | None = None
+    model: str | None = None
+    volatile: list[Pointer] | None = None
+    ledger: list[LedgerEntry] | None = None
+
+
+Record: TypeAlias = Request | Response | Decision | Validation | Outcome | State | Run
+
+KINDS: dict[str, type[Record]] = {
+    "request": Request,
+    "response": Response,
+    "decision": Decision,
+    "validation": Validation,
+    "outcome": Outcome,
+    "state": State,
+    "run": Run,
+}

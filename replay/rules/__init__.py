@@ -1,0 +1,1 @@
+"""The rules: admission, staleness, each finding, incidents, and what went unchecked."""

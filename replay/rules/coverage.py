@@ -1,0 +1,195 @@
+"""What the audit could not check, so that "no findings" never stands for "nothing was checked"."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+
+from tracestore.replay.history.facts import (
+    CommitFact,
+    Fact,
+    OutcomeFact,
+    Pointers,
+    RequestFact,
+    ResponseFact,
+    Settings,
+    StateFact,
+    ValidationFact,
+)
+from tracestore.replay.history.links import Links
+from tracestore.replay.history.mandate import Limits, mandate_version
+from tracestore.replay.rules.findings import Unchecked
+from tracestore.replay.rules.unchecked import REASONS
+from tracestore.replay.text.wording import counted, listed, shown
+from tracestore.replay.values.amounts import amount
+from tracestore.replay.values.codec import Json
+from tracestore.replay.values.pointers import MISSING, member, moved, value_at
+
+
+class Coverage:
+    """Watches the facts go by, in order, and notes where a rule had nothing to work with."""
+
+    def __init__(self, links: Links) -> None:
+        self.commits = 0
+        self._links, self._states = links, links.history.states
+        self._gaps: defaultdict[str, dict[object, None]] = defaultdict(dict)
+        self._matched: set[str] = {"", "/mandate"}
+        self._patterns_matched: set[str] = set()
+        self._limits: Limits | None = None
+        self._limited: set[str] = set()
+        self._settings: Settings | None = None
+        self._last: Json = MISSING
+        self._volatile: dict[str, None] = {}
+        self._lapsed: dict[str, list[int]] = {"lapsed_limits": [], "lapsed_ledger": []}
+        self._has_limits = self._has_ledger = False
+
+    def see(self, fact: Fact) -> None:
+        if type(fact) is StateFact:
+            self._state(fact)
+        elif type(fact) is RequestFact:
+            self._dependencies(fact.depends_on, fact.bound)
+            self._binding(fact.bound)
+        elif type(fact) is ValidationFact:
+            self._binding(fact.snapshot_version)
+        elif type(fact) is ResponseFact:
+            for claim in fact.claims:
+                if claim.depends_on:
+                    self._dependencies(claim.depends_on, fact.current)
+        elif type(fact) is CommitFact:
+            self._commit(fact)
+        elif type(fact) is OutcomeFact and fact.is_fill and not self._links.booking(fact):
+            self._gaps["unbooked_fill"][fact.id] = None
+
+    def _binding(self, version: int | None) -> None:
+        if version is not None and version not in self._states.facts:
+            self._gaps["missing_version"][version] = None
+
+    def _commit(self, commit: CommitFact) -> None:
+        self.commits += 1
+        self._binding(commit.bound)
+        if commit.uses is None:
+            self._gaps["no_uses"][commit.id] = None
+        if commit.action_type is None:
+            self._gaps["no_action"][commit.id] = None
+        elif commit.effects is None:
+            self._gaps["no_effects"][commit.id] = None
+        if commit.current is None:
+            self._gaps["before_state"][commit.id] = None
+        self._dependencies(commit.depends_on, commit.current)
+        for pointer, _ in commit.effects or ():
+            if self._absent(pointer, commit.current):
+                state = self._states.get(commit.current)
+                if not self._states.limits(state).at(pointer, state):
+                    self._gaps["unmatched_effect"][pointer] = None
+
+    def _dependencies(self, pointers: Pointers | None, version: int | None) -> None:
+        for pointer in pointers or ():
+            if self._absent(pointer, version):
+                self._gaps["unmatched_dependency"][pointer] = None
+
+    def _absent(self, pointer: str, version: int | None) -> bool:
+        """Whether `pointer` has matched nothing yet, in this version too."""
+        if pointer in self._matched or (state := self._states.get(version)) is None:
+            return False
+        if value_at(state, pointer) is MISSING:
+            return True
+        self._matched.add(pointer)
+        return False
+
+    def _state(self, fact: StateFact) -> None:
+        state = self._states.get(fact.version)
+        if state is None:
+            self._gaps["broken_state"][fact.version] = None
+            return
+        # Only what has moved since the last state needs a look, unless the settings are new.
+        last, since = self._last, self._last if fact.settings is self._settings else MISSING
+        self._last, self._settings = state, fact.settings
+        if since is MISSING:
+            self._volatile.update(dict.fromkeys(fact.settings.volatile))
+        if self._volatile:
+            self._volatile = {
+                one: None for one in self._volatile if self._absent(one, fact.version)
+            }
+        self._mandate(fact, state, since)
+        for pattern, _ in fact.settings.ledger:
+            self._has_ledger = True
+            self._pattern(pattern, state)
+            if pattern not in self._limited:
+                for pointer, _, value in moved(pattern, since, state):
+                    self._value(pointer, value)
+        if not fact.settings.ledger:
+            if last is not MISSING:
+                self._lapsed["lapsed_ledger"].append(fact.version)
+        elif fact.outcome_ids and self._links.booked_effects(fact) is None:
+            self._gaps["unknown_effects"][fact.version] = None
+
+    def _mandate(self, fact: StateFact, state: Json, since: Json) -> None:
+        limits = self._states.limits(state)
+        if limits is not self._limits:
+            self._new_limits(limits, state)
+            since = MISSING
+        if not limits.all:
+            self._lapsed["lapsed_limits"].append(fact.version)
+        for _, pointer, value in limits.guarded(state, since):
+            self._value(pointer, value)
+        if state.get("mandate") is not member(since, "mandate") and mandate_version(state) is None:
+            stated = value_at(state, "/mandate/version")
+            if stated is not MISSING:
+                self._gaps["malformed_mandate"][shown(stated)] = None
+
+    def _value(self, pointer: str, value: Json) -> None:
+        if value is not MISSING and amount(value) is None:
+            self._gaps["no_amount"][pointer] = None
+
+    def _new_limits(self, limits: Limits, state: Json) -> None:
+        self._limits, self._limited = limits, {limit.path for limit in limits.all}
+        self._has_limits |= bool(limits.all)
+        for entry in limits.passed_over:
+            self._gaps["malformed_limit"][shown(entry)] = None
+        self._gaps["unread_limit_member"].update(dict.fromkeys(limits.unread))
+        for limit in limits.all:
+            self._pattern(limit.path, state)
+
+    def _pattern(self, pattern: str, state: Json) -> None:
+        if pattern not in self._patterns_matched:
+            # An empty portfolio is no misspelling of "/portfolio/*".
+            parent = pattern.removesuffix("/*")
+            found = (value for _, _, value in moved(parent, MISSING, state))
+            if any(parent == pattern or type(value) is dict for value in found):
+                self._patterns_matched.add(pattern)
+                self._gaps["unmatched_pattern"].pop(pattern, None)
+            else:
+                self._gaps["unmatched_pattern"][pattern] = None
+
+    def unchecked(self) -> Iterator[Unchecked]:
+        """Everything noted, once the last fact has been seen."""
+        history, gaps = self._links.history, self._gaps
+        for code in ("unmatched_dependency", "unmatched_effect"):
+            for pointer in list(gaps[code]):
+                if str(pointer) in self._matched or not self._absent(str(pointer), history.current):
+                    del gaps[code][pointer]
+        if (last := self._states.get(history.current)) is not None:
+            for pattern in list(gaps["unmatched_pattern"]):
+                self._pattern(str(pattern), last)
+        found: dict[str, Collection[object]] = {**gaps, "unmatched_volatile": self._volatile}
+        stateless = history.current is None
+        if stateless:
+            found |= {"before_state": (), "unbooked_fill": (), "missing_version": ()}
+        for code, ever in (
+            ("lapsed_limits", self._has_limits),
+            ("lapsed_ledger", self._has_ledger),
+        ):
+            found[code] = self._lapsed[code] if ever else ()
+        counts = {code: len(names) for code, names in found.items()} | {
+            "no_state": stateless,
+            "no_limits": not stateless and not self._has_limits,
+            "no_ledger": not stateless and not self._has_ledger,
+            "no_commits": not self.commits,
+            "lost_records": sum(history.lost.values()),
+            "inferred_times": history.inferred_times,
+        }
+        found["lost_records"] = history.lost
+        for code, (noun, reason) in REASONS.items():
+            if count := counts.get(code):
+                text = reason.format(
+                    count=counted(count, noun), names=listed(found.get(code, ()), 3)
+                )
+                yield Unchecked(history.agent, code, text)

@@ -1,0 +1,1 @@
+"""Wording and escaping: the pieces that every message is made of."""

@@ -1,0 +1,1 @@
+"""Exact JSON, and the amounts, pointers, patches and times in it."""

@@ -1,0 +1,133 @@
+"""JSON Pointers (RFC 6901), and patterns, in which `*` also matches every member of an object."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import islice
+from typing import Final, TypeAlias
+
+import msgspec
+
+from tracestore.replay.values.codec import Json
+
+MISSING: Final = msgspec.UNSET
+"""Stands where there is no value, which differs from `null`. JSON output leaves it out."""
+
+Tokens: TypeAlias = tuple[str, ...]
+
+_BAD_ESCAPE = re.compile(r"~(?![01])").search
+_INDEX = re.compile(r"0|[1-9][0-9]{0,17}").fullmatch
+
+
+@lru_cache(maxsize=8192)
+def tokens(pointer: str) -> Tokens:
+    """The steps of a pointer. Raises ValueError if it is no pointer."""
+    if pointer and not pointer.startswith("/"):
+        raise ValueError('is not a JSON Pointer. Start it with "/", as in "/portfolio/X"')
+    if _BAD_ESCAPE(pointer):
+        raise ValueError('is not a JSON Pointer. Write "~" as "~0", and "/" in a name as "~1"')
+    return tuple(step.replace("~1", "/").replace("~0", "~") for step in pointer.split("/")[1:])
+
+
+def child(pointer: str, token: str) -> str:
+    """The pointer to member `token` of the value at `pointer`."""
+    return f"{pointer}/{token.replace('~', '~0').replace('/', '~1')}"
+
+
+def array_index(token: str) -> int | None:
+    """The array position that `token` spells, if it spells one."""
+    return int(token) if _INDEX(token) else None
+
+
+def member(value: Json, token: str) -> Json:
+    """One step down from `value`, or MISSING."""
+    if type(value) is dict:
+        return value.get(token, MISSING)
+    if type(value) is list and (index := array_index(token)) is not None and index < len(value):
+        return value[index]
+    return MISSING
+
+
+def value_at(document: Json, pointer: str) -> Json:
+    """The value at `pointer`, or MISSING."""
+    for token in tokens(pointer):
+        if type(document) is dict:
+            document = document.get(token, MISSING)
+        else:
+            document = member(document, token)
+    return document
+
+
+def matches(pattern: str, pointer: str, document: Json) -> bool:
+    """Whether `pattern` matches `pointer`, which need not exist in `document` yet."""
+    if pattern == pointer:
+        return True
+    wanted, steps = tokens(pattern), tokens(pointer)
+    if len(wanted) != len(steps):
+        return False
+    for want, step in zip(wanted, steps, strict=True):
+        if want != step and (want != "*" or type(document) is list):
+            return False
+        document = member(document, step)
+    return True
+
+
+def moved(pattern: str, before: Json, after: Json) -> list[tuple[str, Json, Json]]:
+    """Each match of `pattern` that may differ, as (pointer, value before, value after).
+
+    What the two documents share is passed over. With MISSING as `before`, that is nothing.
+    """
+    prefix, rest = _stem(pattern)
+    before, after = value_at(before, prefix), value_at(after, prefix)
+    layer = [] if before is after else [(prefix, before, after)]
+    for token in rest if layer else ():
+        below = []
+        for pointer, old, new in layer:
+            for name in unshared_names(old, new) if token == "*" else (token,):
+                was, now = member(old, name), member(new, name)
+                if was is not now:
+                    below.append((child(pointer, name), was, now))
+        layer = below
+    return layer
+
+
+@lru_cache(maxsize=8192)
+def _stem(pattern: str) -> tuple[str, Tokens]:
+    """The pointer up to the first `*`, and the steps from there on."""
+    steps = tokens(pattern)
+    plain = steps.index("*") if "*" in steps else len(steps)
+    return "/".join(pattern.split("/")[: plain + 1]), steps[plain:]
+
+
+def unshared_names(old: Json, new: Json) -> list[str]:
+    """The names at which two objects do not hold the very same value. Other values hold none."""
+    was, now = old if type(old) is dict else {}, new if type(new) is dict else {}
+    changed = [name for name, value in now.items() if was.get(name, MISSING) is not value]
+    kept = len(now) - sum(name not in was for name in changed)
+    return changed if kept == len(was) else changed + [name for name in was if name not in now]
+
+
+def without(document: Json, steps: Tokens) -> Json:
+    """`document` less the member at `steps`. An array keeps its length, with `null` there."""
+    if not steps:
+        return MISSING
+    inner = member(document, steps[0])
+    if inner is MISSING:
+        return document
+    rest, copy = without(inner, steps[1:]), document.copy()
+    if type(copy) is list:
+        copy[int(steps[0])] = None if rest is MISSING else rest
+    elif rest is MISSING:
+        del copy[steps[0]]
+    else:
+        copy[steps[0]] = rest
+    return copy
+
+
+def all_pointers(document: Json, most: int = 10_000) -> Iterator[str]:
+    """The pointers to the members of `document` and of the objects in it, shallowest first."""
+    queue = [("", document)]
+    for pointer, value in queue:
+        for name in islice(value, most - len(queue)) if type(value) is dict else ():
+            queue.append((child(pointer, name), value[name]))
+            yield queue[-1][0]

@@ -1,0 +1,71 @@
+"""From the log to replay: one agent's history at a fixed log position."""
+
+from collections.abc import Callable
+from operator import index
+
+from tracestore.log.errors import StoreDamaged, damaged_record
+from tracestore.log.log import Log
+from tracestore.log.rows import Entry
+from tracestore.replay.errors import NewerFormat, TracestoreError, nearest
+from tracestore.replay.history.facts import Fact
+from tracestore.replay.history.fold import History
+from tracestore.replay.records.models import Record
+from tracestore.replay.records.outlines import read_outline
+from tracestore.replay.records.parsing import read_body
+from tracestore.replay.text.wording import listed
+
+
+def position(log: Log, known_at: int | None) -> int:
+    """The log position to read at: `known_at`, or the head if that is None or lies past it."""
+    if known_at is not None and known_at < 0:
+        raise TracestoreError(f"A log position is 0 or more, not {known_at}.")
+    head = log.head().seq
+    return head if known_at is None else min(index(known_at), head)
+
+
+def record_in(entry: Entry, read: Callable[[bytes], Record] = read_body) -> Record:
+    """What `read` makes of a stored record. It was valid once, so a fault means damage."""
+    try:
+        return read(entry.body)
+    except NewerFormat as error:
+        raise NewerFormat(f"The record at position {entry.seq}: {error}") from None
+    except TracestoreError:
+        raise damaged_record(entry.seq) from None
+
+
+def load_history(
+    log: Log, agent: str, upto: int, see: Callable[[int, Record], object] | None = None
+) -> History:
+    """The facts of `agent` up to position `upto`. Bodies stay in the log until asked for.
+
+    `see` is shown each record's position and outline, in the agent's order.
+    """
+
+    def load(id: str) -> Record:
+        entry = log.find(agent, id)
+        if entry is None:
+            raise StoreDamaged(f"{log.name} has lost track of {id}. Run `tracestore verify`.")
+        return record_in(entry)
+
+    history = History(agent, load)
+    for entry in log.ordered(agent, upto=upto):
+        history.add(outline := record_in(entry, read_outline))
+        if see:
+            see(entry.seq, outline)
+    return history
+
+
+def require_fact(history: History, id: str) -> Fact:
+    """The record with this id, or the last record of the decision with it."""
+    if id in history.facts:
+        return history.facts[id]
+    if id in history.decisions:
+        decision = history.decisions[id]
+        facts = reversed(history.facts.values())
+        return (
+            decision.commits[-1]
+            if decision.commits
+            else next(fact for fact in facts if getattr(fact, "decision", None) is decision)
+        )
+    hint = listed(nearest(id, history.facts | history.decisions))
+    raise TracestoreError(f"Agent {history.agent} has no record or decision {id}. Nearest: {hint}.")
