@@ -18,8 +18,9 @@ if TYPE_CHECKING:
     from tracestore.planning.lab import Lab
     from tracestore.reading.audit_report import AuditReport, Incident
     from tracestore.reading.state_reader import Snapshot
-    from tracestore.recorder.calls import Answer, Call, Reply
-    from tracestore.recorder.commits import Commit, CommitRefused
+    from tracestore.recorder.answers import Answer, Reply
+    from tracestore.recorder.call import Call
+    from tracestore.recorder.commit_results import Commit, CommitRefused
     from tracestore.recorder.decision import LiveDecision
     from tracestore.recorder.gate import Verdict
     from tracestore.recorder.recorder import Recorder
@@ -107,8 +108,9 @@ _MODULES = {
     "log.rows": "Head",
     "log.verify": "Verification",
     "planning.lab": "Lab",
-    "recorder.calls": "Answer Call Reply",
-    "recorder.commits": "Commit CommitRefused",
+    "recorder.answers": "Answer Reply",
+    "recorder.call": "Call",
+    "recorder.commit_results": "Commit CommitRefused",
     "recorder.decision": "LiveDecision",
     "recorder.gate": "Verdict",
     "recorder.recorder": "Recorder",

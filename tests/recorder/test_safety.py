@@ -11,7 +11,7 @@ import pytest
 from tests.recorder.tools import BUY, X, audited, codes, eventually, fits, locked, records, state
 from tests.support import Trace, desk
 from tracestore import CommitRefused, Recorder, Store
-from tracestore.recorder import calls, outcomes, recorder
+from tracestore.recorder import answers, call_registry, outcomes
 
 
 def run_script(path, body):
@@ -210,7 +210,7 @@ def test_a_record_that_the_hook_fails_on_is_lost_and_marked(path, caplog):
 
 
 def test_a_long_run_holds_no_more_objects_than_a_short_one(path, monkeypatch):
-    for module in (calls, outcomes, recorder):
+    for module in (answers, call_registry, outcomes):
         monkeypatch.setattr(module, "WINDOW", 10)
 
     def objects_after(turns):

@@ -1,128 +1,48 @@
-"""A request, the deliveries that answer it, and the inbox for those that come late."""
+"""A recorded request, and the recording of the deliveries that answer it."""
 
 import weakref
-from collections import deque
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from datetime import datetime
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Protocol
 
-from tracestore.recorder.current_state import Version
+from tracestore.recorder.answers import Answer, Delivery, Inbox, Reply, Sent, delivery_of
 from tracestore.recorder.journal import Journal, Noted
 from tracestore.recorder.values import payload, stored
 from tracestore.recorder.waiting import Signal, Waiter
 from tracestore.replay.history.fold import OPAQUE, content_of
-from tracestore.replay.records.models import ANSWERS, Claim, Request, Response, ResponseStatus
+from tracestore.replay.records.models import ANSWERS, Claim, Response, ResponseStatus
 from tracestore.replay.records.parsing import data_of
 
-if TYPE_CHECKING:
-    from tracestore.recorder.evidence import DecisionEvidence
 
-WINDOW = 1000
-"""How many late answers, callback requests and commits are held for quick use."""
+class Asker(Protocol):
+    """What a call needs of the decision that asked."""
 
+    serial: int
+    ended: bool
 
-@dataclass(frozen=True, slots=True)
-class Reply:
-    """What a tool may return to state more than its output."""
-
-    output: Any = None
-    claims: Sequence[Claim | Mapping[str, Any]] | None = None
-    status: ResponseStatus = "complete"
-    result_id: str | None = None
+    def receive(self, delivery: Delivery) -> object: ...
 
 
-@dataclass(slots=True)
-class Sent:
-    """What the gate needs of a request."""
-
-    id: str
-    tool: str = ""
-    noted: Noted[Request] | None = None
-    """None if the log does not have it."""
-    bound: Version | None = None
-    depends_on: list[str] | None = None
-    deadline: datetime | None = None
-    asker: int = 0
-    """The serial number of the decision that asked."""
-
-    @classmethod
-    def of(cls, request: Request, bound: Version | None) -> Self:
-        noted = Noted(pair=(request, request))
-        return cls(request.id, request.tool, noted, bound, request.depends_on, request.deadline)
-
-
-@dataclass(eq=False, slots=True)
-class Answer:
-    """One delivery, or the note that none came in time. `output` is the tool's own object."""
-
-    id: str
-    request_id: str
-    tool: str
-    status: ResponseStatus
-    output: Any
-    _sent: Sent = field(repr=False)
-    _noted: Noted[Response] = field(repr=False)
-    _serial: int = field(repr=False)
-    _first: "Answer | None" = field(repr=False, default=None)
-    """Its first delivery, if it is a repeat."""
-
-    @property
-    def claims(self) -> list[Claim]:
-        """What it asserts. A plain result is one conclusion, with the id `output`."""
-        return [claim.model_copy(deep=True) for claim in self._noted.given.claims or ()]
-
-    @property
-    def _stored(self) -> Response:
-        return self._noted.stored
-
-    def _order(self) -> tuple[datetime, int]:
-        return self._stored.at, self._serial
-
-
-class Inbox:
-    """Late answers, each offered once, to a decision that began after the one that asked."""
-
-    def __init__(self) -> None:
-        self._answers: deque[Answer] = deque(maxlen=WINDOW)
-
-    def add(self, answer: Answer) -> None:
-        self._answers.append(answer)
-
-    def take(self, serial: int) -> list[Answer]:
-        held = list(self._answers)
-        self._answers.clear()
-        self._answers.extend(answer for answer in held if answer._sent.asker >= serial)
-        return [answer for answer in held if answer._sent.asker < serial]
-
-
-class Call:
+class CallCore:
     """A recorded request. Any thread or task may deliver to it, any number of times."""
 
     def __init__(
-        self, journal: Journal, inbox: Inbox, sent: Sent, evidence: "DecisionEvidence | None" = None
+        self, journal: Journal, inbox: Inbox, sent: Sent, asker: Asker | None = None
     ) -> None:
-        self.id, self.tool = sent.id, sent.tool
-        self._journal, self._inbox, self._sent = journal, inbox, sent
-        sent.asker = evidence.serial if evidence else 0
+        self.id, self.tool, self.sent = sent.id, sent.tool, sent
+        self._journal, self._inbox = journal, inbox
+        sent.asker = asker.serial if asker else 0
         # Weak, or each decision would keep the one before it alive, through its inbox.
-        self._evidence = weakref.ref(evidence) if evidence else None
-        self._answer: Answer | None = None
+        self._asker = weakref.ref(asker) if asker else None
+        self.answer: Answer | None = None
         """The first delivery, or the note of a timeout."""
-        self._distinct: dict[tuple[str, bytes], Answer] = {}
+        self.once = False
+        """Whether the asker receives only the first, as when that is what `ask` returns."""
+        self.error: BaseException | None = None
+        """What the tool raised, until `ask` raises it."""
+        self._distinct: dict[tuple[str, bytes], Delivery] = {}
         self._listening = True
-        """Whether the asking decision receives the next delivery."""
-        self._once = False
-        """Whether it receives only the first, as when that is what `ask` returns."""
-        self._error: BaseException | None = None
+        """Whether the asker receives the next delivery."""
         self._signals: list[Signal] = []
-
-    @property
-    def _request(self) -> Request | None:
-        return self._sent.noted.stored if self._sent.noted else None
-
-    def __repr__(self) -> str:
-        return f"Call({self.id!r}, tool={self.tool!r})"
 
     def deliver(
         self,
@@ -145,13 +65,13 @@ class Call:
         elif str(status).lower() in ANSWERS:
             stated, depends_on = (
                 [{"id": OPAQUE.id, "type": "conclusion"}],
-                self._sent.depends_on,
+                self.sent.depends_on,
             )
             if depends_on is not None:
                 stated[0]["depends_on"] = depends_on
         if not claims and status == "complete" and result_id is None:
             return self._record(output, payload(kept), {"claims": stated}, valid=True)
-        return self._deliver(output, output=kept, claims=stated, status=status, result_id=result_id)
+        return self.respond(output, output=kept, claims=stated, status=status, result_id=result_id)
 
     def fail(self, error: BaseException) -> Answer:
         """Record that the tool raised `error`."""
@@ -161,12 +81,12 @@ class Call:
         except Exception:
             message = ""
         said = {"error": kind.__qualname__, "module": kind.__module__, "message": message}
-        return self._deliver(said, output=dict(said), status="error")
+        return self.respond(said, output=dict(said), status="error")
 
     def time_out(self) -> Answer:
         """Stop waiting. Returns the first delivery, or else records a timeout and returns that."""
         with self._journal.lock:
-            answer = self._answer or self._deliver(None, status="timeout")
+            answer = self.answer or self.respond(None, status="timeout")
             self._listening = False
             return answer
 
@@ -175,43 +95,51 @@ class Call:
         waiter = Waiter()
         try:
             if self._listen(waiter.wake):
-                await waiter.wait(self._time_left())
+                await waiter.wait(self.time_left())
         except BaseException:
             self.time_out()
             raise
-        return self._answer or self.time_out()
+        return self.answer or self.time_out()
 
     def wait_sync(self) -> Answer:
         """`wait`, for code with no event loop."""
         waiter = Waiter(threaded=True)
         try:
             if self._listen(waiter.wake):
-                waiter.wait_sync(self._time_left())
+                waiter.wait_sync(self.time_left())
         except BaseException:
             self.time_out()
             raise
-        return self._answer or self.time_out()
+        return self.answer or self.time_out()
 
     def _listen(self, signal: Signal) -> bool:
         with self._journal.lock:
-            if self._answer is None:
+            if self.answer is None:
                 self._signals.append(signal)
-            return self._answer is None
+            return self.answer is None
 
-    def _time_left(self) -> float | None:
-        if self._sent.deadline is None:
+    def result(self, answer: Answer) -> Answer:
+        """What `ask` gives: `answer`, unless the tool raised an exception, which is raised here."""
+        error, self.error = self.error, None
+        if error is not None:
+            raise error
+        return answer
+
+    def time_left(self) -> float | None:
+        """The seconds until the request's deadline, or None if it has none."""
+        if self.sent.deadline is None:
             return None
         with self._journal.lock:
-            return (self._sent.deadline - self._journal.now()).total_seconds()
+            return (self.sent.deadline - self._journal.now()).total_seconds()
 
-    def _raised(self, error: BaseException) -> None:
+    def raised(self, error: BaseException) -> None:
         """Record a tool's exception, and keep it for `ask` to raise if that is still waiting."""
         with self._journal.lock:
-            if self._answer is None:
-                self._error = error
+            if self.answer is None:
+                self.error = error
             self.fail(error)
 
-    def _deliver(self, returned: Any, output: Any = None, **fields: Any) -> Answer:
+    def respond(self, returned: Any, output: Any = None, **fields: Any) -> Answer:
         """Record a response with exactly these fields. The agent gets `returned` as its output."""
         return self._record(returned, payload(output), fields, valid=False)
 
@@ -227,30 +155,33 @@ class Call:
             fields = {"id": id, "at": journal.now(), "request_id": self.id, **fields}
             noted = journal.note(Response, fields, "output", text, valid and not run)
             status = "complete" if valid else noted.given.status
-            answer = self._remember(id, status, returned, noted, journal.serial)
-            evidence = self._evidence() if self._evidence else None
-            heard = evidence is not None and self._listening and answer._first is None
-            if evidence is not None and heard:
-                evidence.receive(answer)
-            if answer.status in ANSWERS and not (heard and evidence and not evidence.ended):
+            answer = self.remember(id, status, returned, noted, journal.serial)
+            asker, delivery = self._asker() if self._asker else None, delivery_of(answer)
+            heard = asker is not None and self._listening and delivery.first is None
+            if asker is not None and heard:
+                asker.receive(delivery)
+            if answer.status in ANSWERS and not (heard and asker and not asker.ended):
                 self._inbox.add(answer)
-            if self._once or answer.status == "timeout":
+            if self.once or answer.status == "timeout":
                 self._listening = False
             while self._signals:
                 self._signals.pop()()
             return answer
 
-    def _remember(
+    def remember(
         self, id: str, status: ResponseStatus, output: Any, noted: Noted[Response], serial: int
     ) -> Answer:
-        answer = Answer(id, self.id, self.tool, status, output, self._sent, noted, serial)
-        if self._answer is None:
-            self._answer = answer
+        """Take note of a response that is already recorded, and of whether it is a repeat."""
+        delivery = Delivery(id, status, self.sent, noted, serial)
+        answer = Answer(id, self.id, self.tool, status, output, delivery)
+        if self.answer is None:
+            self.answer = answer
             return answer
         if not self._distinct:
-            self._distinct[content_of(self._answer._stored)] = self._answer
-        first = self._distinct.setdefault(content_of(answer._stored), answer)
-        answer._first = None if first is answer else first
+            earliest = delivery_of(self.answer)
+            self._distinct[content_of(earliest.stored)] = earliest
+        first = self._distinct.setdefault(content_of(delivery.stored), delivery)
+        delivery.first = None if first is delivery else first
         return answer
 
 

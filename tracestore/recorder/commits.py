@@ -1,41 +1,38 @@
 """A decision's commits: what is written, and what is recorded in place of one that is refused."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from tracestore.recorder.admitting import judge
+from tracestore.recorder.commit_results import Commit, CommitRefused
+from tracestore.recorder.decision_core import DecisionCore
+from tracestore.recorder.evidence import DecisionEvidence
 from tracestore.recorder.gate import Gate
 from tracestore.recorder.values import plain, pointers, stored
+from tracestore.recorder.waiting import Seconds, Waiter, seconds
 from tracestore.replay.errors import TracestoreError
 from tracestore.replay.records.models import Decision, Record, Validation
 from tracestore.replay.rules.findings import Finding
 from tracestore.replay.values.codec import encode, loads
-
-if TYPE_CHECKING:
-    from tracestore.recorder.decision import LiveDecision
 
 COMMIT_TIMEOUT_S = 5.0
 VALIDATOR = "tracestore"
 """The name under which the gate records its own verdicts."""
 
 
-@dataclass(frozen=True, slots=True)
-class Commit:
-    """A recorded commit. `durable` says whether it reached the store in time."""
+@dataclass(slots=True)
+class Proposal:
+    """An action that a decision would commit, as the caller gave it."""
 
-    id: str
-    decision_id: str
-    findings: list[Finding]
-    durable: bool
-    effects: dict[str, Any]
-
-
-class CommitRefused(TracestoreError):
-    """With `enforce`, a commit had an error finding or was not durable. Do not act on it."""
-
-    def __init__(self, message: str, findings: Sequence[Finding] = ()) -> None:
-        super().__init__(message)
-        self.findings = list(findings)
+    type: str
+    effects: Mapping[str, Any]
+    params: Any = None
+    depends_on: Iterable[str] | None = None
+    rationale: str | None = None
+    meta: Mapping[str, Any] | None = None
+    evidence: DecisionEvidence | None = None
+    """What it rests on, if that is not everything that the decision has received."""
 
 
 @dataclass(slots=True)
@@ -46,6 +43,7 @@ class CommitDraft:
     safe: Decision | None
     """The record after redaction."""
     effects: dict[str, Any]
+    evidence: DecisionEvidence
     gate: Gate
     findings: list[Finding]
     enforced: bool = False
@@ -55,82 +53,121 @@ class CommitDraft:
 
 
 class Commits:
-    """The commits of one decision. Hold the journal's lock around `draft` and `submit`."""
+    """The commits of one decision."""
 
-    def __init__(self) -> None:
+    def __init__(self, decision: DecisionCore) -> None:
+        self._decision, self._journal = decision, decision.journal
         self.last_id: str | None = None
         self._count = 0
         self._refused = False
 
-    def draft(
+    def check(self, proposal: Proposal) -> list[Finding]:
+        """The findings that this commit would get now. Nothing is recorded."""
+        with self._journal.lock:
+            return self._draft(proposal).findings
+
+    async def commit(
         self,
-        decision: "LiveDecision",
-        type: str,
-        effects: Mapping[str, Any],
-        params: Any,
-        depends_on: Iterable[str] | None,
-        rationale: str | None = None,
-        meta: Mapping[str, Any] | None = None,
-    ) -> CommitDraft:
+        proposal: Proposal,
+        enforce: bool | None = None,
+        timeout: Seconds | None = COMMIT_TIMEOUT_S,
+    ) -> Commit:
+        """Check the commit, record it, and wait for the write. Raises CommitRefused."""
+        wait, waiter = seconds(timeout, "timeout"), Waiter()
+        draft = self._begin(proposal, enforce)
+        if draft.ticket is not None:
+            self._journal.sink.watch(draft.ticket, waiter.wake)
+            try:
+                await waiter.wait(wait)
+            finally:
+                self._journal.sink.unwatch(waiter.wake)
+        return self._conclude(draft, durable=waiter.woken)
+
+    def commit_sync(
+        self,
+        proposal: Proposal,
+        enforce: bool | None = None,
+        timeout: Seconds | None = COMMIT_TIMEOUT_S,
+    ) -> Commit:
+        """`commit`, for code with no event loop."""
+        wait = seconds(timeout, "timeout")
+        draft = self._begin(proposal, enforce)
+        durable = draft.ticket is not None and self._journal.sink.wait(draft.ticket, wait)
+        return self._conclude(draft, durable=durable)
+
+    def _begin(self, proposal: Proposal, enforce: bool | None) -> CommitDraft:
+        """Check the commit and queue it, with nothing recorded in between."""
+        with self._journal.lock:
+            draft = self._draft(proposal)
+            self._submit(draft, enforce)
+            return draft
+
+    def _draft(self, proposal: Proposal) -> CommitDraft:
+        decision, effects = self._decision, proposal.effects
         if not isinstance(effects, Mapping):
             raise TracestoreError(
                 '`effects` must say what the action adds to the state, as in {"/portfolio/X": 5}, '
                 "or be {} if it changes nothing."
             )
-        given, evidence = plain(effects), decision._evidence
-        action = {"type": stored(type), "params": stored(params), "effects": stored(given)}
-        record = decision._step(
+        given, evidence = plain(effects), proposal.evidence or decision.evidence
+        action = {
+            "type": stored(proposal.type),
+            "params": stored(proposal.params),
+            "effects": stored(given),
+            "depends_on": pointers(proposal.depends_on),
+        }
+        record = decision.step(
             "committed",
             f"commit{self._count + 1}" if self._count else "commit",
-            action={**action, "depends_on": pointers(depends_on)},
+            action=action,
             uses=evidence.uses(acts=bool(given)),
-            rationale=rationale,
-            meta=stored(meta),
+            rationale=proposal.rationale,
+            meta=stored(proposal.meta),
         )
-        safe = decision._journal.redacted(record)
-        answers = (held.answer for held in evidence.held.values())
-        gate = decision._gate(safe or record, answers, evidence.silent_calls())
-        return CommitDraft(record, safe, given, gate, gate.findings())
+        safe = self._journal.redacted(record)
+        answers = (held.delivery for held in evidence.held.values())
+        gate = decision.gate(
+            safe or record, answers, (call.sent for call in evidence.silent_calls())
+        )
+        return CommitDraft(record, safe, given, evidence, gate, gate.findings())
 
-    def submit(self, decision: "LiveDecision", draft: CommitDraft, enforce: bool | None) -> None:
+    def _submit(self, draft: CommitDraft, enforce: bool | None) -> None:
         """Queue the commit, or refuse it."""
-        journal = decision._journal
-        draft.enforced = decision._recorder._enforce if enforce is None else enforce
+        decision, journal = self._decision, self._journal
+        draft.enforced = decision.core.enforce if enforce is None else enforce
         errors = {f.code: f.message for f in draft.findings if f.severity == "error"}
         if errors and draft.enforced:
             # The agent has now been told, so a hold that follows does not rest on these claims.
-            for held in decision._evidence.held.values():
-                decision._judge(draft.gate, held.answer)
-            raise self._refuse(decision, draft, errors)
+            for held in draft.evidence.held.values():
+                judge(draft.gate, draft.evidence, held.delivery)
+            raise self._refuse(draft, errors)
         records: list[Record | None] = [draft.safe]
-        draft.undo = decision._settled, self._refused, journal.lost
+        draft.undo = decision.settled, self._refused, journal.lost
         if self._refused and not errors:
-            records.append(journal.redacted(self._verdict(decision, "pass", draft.record.id)))
+            records.append(journal.redacted(self._verdict("pass", draft.record.id)))
             self._refused = False
         self._count += 1
         journal.sink.withdrawing |= draft.enforced
         draft.ticket = journal.write(records)
-        decision._settle(True)
+        decision.settle(True)
 
-    def conclude(self, decision: "LiveDecision", draft: CommitDraft, *, durable: bool) -> Commit:
-        journal = decision._journal
+    def _conclude(self, draft: CommitDraft, *, durable: bool) -> Commit:
+        decision, journal = self._decision, self._journal
         with journal.lock:
             if draft.enforced and not durable:
                 if draft.ticket is None or journal.sink.withdraw(draft.ticket):
                     settled, self._refused, lost = draft.undo
                     journal.lost += lost if draft.ticket is not None else 0
-                    decision._settle(settled)
+                    decision.settle(settled)
                     fault = f"{draft.record.id} did not reach the store in time."
-                    raise self._refuse(decision, draft, {"durable": fault})
+                    raise self._refuse(draft, {"durable": fault})
                 durable = True
             self.last_id = draft.record.id
             commit = Commit(draft.record.id, decision.id, draft.findings, durable, draft.effects)
-            decision._recorder._outcomes.remember(commit)
+            decision.core.outcomes.remember(commit)
             return commit
 
-    def _refuse(
-        self, decision: "LiveDecision", draft: CommitDraft, faults: dict[str, str]
-    ) -> CommitRefused:
+    def _refuse(self, draft: CommitDraft, faults: dict[str, str]) -> CommitRefused:
         action = draft.safe and loads(encode(draft.safe.action))
         checks = [
             {"rule": rule, "passed": False, "detail": {"message": message, "action": action}}
@@ -138,16 +175,14 @@ class Commits:
         ]
         # With no `commit_id`, the verdict would fall on an earlier commit, if there is one.
         commit_id = draft.record.id if self.last_id else None
-        decision._journal.record(self._verdict(decision, "fail", commit_id, checks))
+        self._journal.record(self._verdict("fail", commit_id, checks))
         self._refused = True
         said = " ".join(f"{rule}: {message}" for rule, message in faults.items())
         kind = draft.record.action and draft.record.action.type
         return CommitRefused(f"Refused to commit {kind}. {said}", draft.findings)
 
-    def _verdict(
-        self, decision: "LiveDecision", verdict: str, commit_id: str | None, checks: Any = None
-    ) -> Validation:
-        journal = decision._journal
+    def _verdict(self, verdict: str, commit_id: str | None, checks: Any = None) -> Validation:
+        decision, journal = self._decision, self._journal
         return journal.make(
             Validation,
             journal.new_id("v"),
@@ -156,6 +191,6 @@ class Commits:
             commit_id=commit_id,
             verdict=verdict,
             validator=VALIDATOR,
-            snapshot_version=decision._recorder._book.current.number,
+            snapshot_version=decision.core.state.current.number,
             checks=checks,
         )

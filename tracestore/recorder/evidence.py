@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from tracestore.recorder.calls import Answer, Call
+from tracestore.recorder.answers import Delivery
+from tracestore.recorder.calls import CallCore
 from tracestore.replay.errors import TracestoreError, nearest
 from tracestore.replay.history.fold import OPAQUE
 from tracestore.replay.records.models import ANSWERS, Disposition, Role
@@ -14,7 +15,7 @@ from tracestore.replay.text.wording import listed
 class Held:
     """One received answer. The keys are its claims' ids, and None stands for all of it."""
 
-    answer: Answer
+    delivery: Delivery
     verdicts: dict[str, Disposition] = field(default_factory=dict)
     roles: dict[str | None, Role] = field(default_factory=dict)
     """What `context` did with each claim."""
@@ -31,16 +32,16 @@ class Held:
             return role
         # Only a commit that does nothing shows that the verdict was heeded.
         verdict = self.verdicts.get(claim_id, "admit") if claim_id is not None else "admit"
-        if self.answer.status not in ANSWERS or verdict not in ("admit", "historical"):
+        if self.delivery.status not in ANSWERS or verdict not in ("admit", "historical"):
             return "excluded"
         return "historical" if verdict == "historical" else "current"
 
 
-def claim_ids(answer: Answer) -> list[str]:
+def claim_ids(delivery: Delivery) -> list[str]:
     """The ids of an answer's claims, as the log has them."""
-    if answer._stored.claims:
-        return [claim.id for claim in answer._stored.claims]
-    return [OPAQUE.id] if answer._stored.status in ANSWERS else []
+    if delivery.stored.claims:
+        return [claim.id for claim in delivery.stored.claims]
+    return [OPAQUE.id] if delivery.stored.status in ANSWERS else []
 
 
 class DecisionEvidence:
@@ -48,38 +49,38 @@ class DecisionEvidence:
 
     def __init__(self, serial: int) -> None:
         self.serial, self.ended = serial, False
-        self.calls: list[Call] = []
+        self.calls: list[CallCore] = []
         self.held: dict[str, Held] = {}
         self.excluded_calls: set[str] = set()
         self._first_held: dict[str, str] = {}
 
-    def receive(self, answer: Answer) -> Held:
-        held = self.held.get(answer.id)
+    def receive(self, delivery: Delivery) -> Held:
+        held = self.held.get(delivery.id)
         if held is None:
-            held = self.held[answer.id] = Held(answer)
-            if answer.request_id in self.excluded_calls:
+            held = self.held[delivery.id] = Held(delivery)
+            if delivery.sent.id in self.excluded_calls:
                 held.excluded.add(None)
-            self._first_held.setdefault((answer._first or answer).id, answer.id)
+            self._first_held.setdefault((delivery.first or delivery).id, delivery.id)
         return held
 
-    def twin_of(self, answer: Answer) -> Held | None:
+    def twin_of(self, delivery: Delivery) -> Held | None:
         """The same delivery, if the decision received it earlier under another id."""
-        twin = self._first_held[(answer._first or answer).id]
-        return None if twin == answer.id else self.held[twin]
+        twin = self._first_held[(delivery.first or delivery).id]
+        return None if twin == delivery.id else self.held[twin]
 
-    def exclude_claims(self, answer: Answer, names: list[str]) -> None:
-        known = claim_ids(answer)
+    def exclude_claims(self, delivery: Delivery, names: list[str]) -> None:
+        known = claim_ids(delivery)
         if unknown := sorted(set(names).difference(known)):
             raise TracestoreError(
-                f"Answer {answer.id} has no claim {unknown[0]!r}. "
+                f"Answer {delivery.id} has no claim {unknown[0]!r}. "
                 f"Its claims: {listed(nearest(unknown[0], known)) or 'none'}."
             )
-        self.receive(answer).excluded.update(names)
+        self.receive(delivery).excluded.update(names)
 
-    def exclude_call(self, call: Call) -> None:
-        self.excluded_calls.add(call.id)
+    def exclude_call(self, request_id: str) -> None:
+        self.excluded_calls.add(request_id)
         for held in self.held.values():
-            if held.answer.request_id == call.id:
+            if held.delivery.sent.id == request_id:
                 held.excluded.add(None)
 
     def exclude_unanswered(self, tool: str) -> None:
@@ -90,21 +91,21 @@ class DecisionEvidence:
         answered = self._answered()
         for call in calls:
             if call.id not in answered:
-                self.exclude_call(call)
+                self.exclude_call(call.id)
 
     def _answered(self) -> set[str]:
-        answers = (held.answer for held in self.held.values())
-        return {answer.request_id for answer in answers if answer.status in ANSWERS}
+        deliveries = (held.delivery for held in self.held.values())
+        return {delivery.sent.id for delivery in deliveries if delivery.status in ANSWERS}
 
-    def silent_calls(self) -> list[Call]:
+    def silent_calls(self) -> list[CallCore]:
         """The decision's own requests for which nothing has come, not even a timeout."""
-        return [call for call in self.calls if call._answer is None]
+        return [call for call in self.calls if call.answer is None]
 
     def uses(self, acts: bool) -> list[dict[str, Any]]:
         answered = self._answered()
         uses: list[dict[str, Any]] = []
         for id, held in self.held.items():
-            claims = claim_ids(held.answer)
+            claims = claim_ids(held.delivery)
             for claim in claims:
                 role, verdict = held.role(claim, acts), held.verdicts.get(claim)
                 uses.append(
@@ -112,7 +113,7 @@ class DecisionEvidence:
                 )
             if not claims:
                 # By its own id: the request's would resolve to a late answer that nobody read.
-                superseded = held.answer.request_id in answered
+                superseded = held.delivery.sent.id in answered
                 role = "excluded" if superseded else held.role(None, acts)
                 uses.append({"response_id": id, "role": role})
         for call in self.silent_calls():

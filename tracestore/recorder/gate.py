@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
-from tracestore.recorder.calls import Answer, Call
+from tracestore.recorder.answers import Delivery, Sent
 from tracestore.recorder.current_state import Version
 from tracestore.replay.history.facts import CommitFact, ResponseFact
 from tracestore.replay.history.fold import History
@@ -43,11 +43,11 @@ class Gate:
         opened: Decision,
         commit: Decision,
         versions: Iterable[Version],
-        answers: Iterable[Answer],
-        calls: Iterable[Call] = (),
+        answers: Iterable[Delivery],
+        unanswered: Iterable[Sent] = (),
     ) -> None:
-        deliveries = {one.id: one for answer in answers for one in (answer._first, answer) if one}
-        requests = [call._sent for call in calls] + [one._sent for one in deliveries.values()]
+        deliveries = {one.id: one for each in answers for one in (each.first, each) if one}
+        requests = [*unanswered, *(one.sent for one in deliveries.values())]
         asked = {sent.id: sent for sent in requests}
         states = {version.number: version.state for version in versions}
         history = self._history = History(run.agent)
@@ -64,8 +64,8 @@ class Gate:
                 history.add(_snapshot(number, state))
             elif number is not None:
                 history.current = max(number, history.current or 0)
-        for answer in sorted(deliveries.values(), key=Answer._order):
-            history.add(answer._stored)
+        for delivery in sorted(deliveries.values(), key=Delivery.order):
+            history.add(delivery.stored)
         fact = history.add(commit)
         assert isinstance(fact, CommitFact)
         self._commit = fact
@@ -73,18 +73,18 @@ class Gate:
     def findings(self) -> list[Finding]:
         return findings_on(Links(self._history), self._commit)
 
-    def response(self, answer: Answer) -> ResponseFact:
-        fact = self._history.find(answer.id, ResponseFact)
+    def response(self, delivery: Delivery) -> ResponseFact:
+        fact = self._history.find(delivery.id, ResponseFact)
         assert fact is not None
         return fact
 
-    def claims(self, answer: Answer) -> list[ClaimAdmission]:
-        fact = self.response(answer)
+    def claims(self, delivery: Delivery) -> list[ClaimAdmission]:
+        fact = self.response(delivery)
         return [admit_claim(self._history, claim, fact, self._commit) for claim in fact.claims]
 
-    def result(self, answer: Answer) -> tuple[str, ...]:
+    def result(self, delivery: Delivery) -> tuple[str, ...]:
         """A key that the deliveries of one logical result share."""
-        return logical_result(self._history, self.response(answer))
+        return logical_result(self._history, self.response(delivery))
 
 
 def _snapshot(number: int, state: Json) -> State:

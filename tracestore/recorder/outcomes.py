@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from tracestore.recorder import booked_fills
-from tracestore.recorder.calls import WINDOW
-from tracestore.recorder.commits import Commit
+from tracestore.recorder.answers import WINDOW
+from tracestore.recorder.commit_results import Commit
 from tracestore.recorder.current_state import CurrentState
 from tracestore.recorder.journal import Journal
 from tracestore.recorder.values import plain, stored

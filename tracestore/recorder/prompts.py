@@ -1,28 +1,29 @@
 """Evidence as text for a model's prompt."""
 
-from tracestore.recorder.calls import Answer
+from tracestore.recorder.answers import Delivery
 from tracestore.replay.records.models import ANSWERS, Claim, Role
 from tracestore.replay.rules.admission import ClaimAdmission
 from tracestore.replay.values.codec import Json, dumps
 from tracestore.replay.values.times import format_time
 
 
-def lines(answer: Answer, kept: list[tuple[int, ClaimAdmission, Role]]) -> list[str]:
+def lines(delivery: Delivery, kept: list[tuple[int, ClaimAdmission, Role]]) -> list[str]:
     """A line for each kept claim, given by its place in the answer.
 
     A tool's own line breaks are indented, so that its text cannot pass for a line of ours.
     """
-    found = [] if answer.status in ANSWERS else [f"[no answer] {answer.tool}: {answer.status}"]
-    claims = answer._noted.given.claims or []
+    tool, status = delivery.sent.tool, delivery.status
+    found = [] if status in ANSWERS else [f"[no answer] {tool}: {status}"]
+    claims = delivery.noted.given.claims or []
     for place, admission, role in kept:
-        notes = ["partial"] if answer.status == "partial" else []
+        notes = ["partial"] if status == "partial" else []
         if admission.source_at is not None:
             notes.append(f"as of {format_time(admission.source_at)}")
         if role == "historical":
             notes.append("worked out for an earlier decision")
-        source = f"{answer.tool} ({', '.join(notes)})" if notes else answer.tool
+        source = f"{tool} ({', '.join(notes)})" if notes else tool
         claim = claims[place] if place < len(claims) else None
-        found.append(f"[{role}] {source}: {_said(claim, answer._noted.given.output, len(claims))}")
+        found.append(f"[{role}] {source}: {_said(claim, delivery.noted.given.output, len(claims))}")
     return ["\n  ".join(line.splitlines()) for line in found]
 
 

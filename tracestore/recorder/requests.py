@@ -3,17 +3,16 @@
 from collections.abc import Iterable, Mapping
 from datetime import timedelta
 from functools import lru_cache, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from tracestore.recorder.calls import Call, Sent
+from tracestore.recorder.answers import Sent
+from tracestore.recorder.calls import CallCore
+from tracestore.recorder.decision_core import DecisionCore
 from tracestore.recorder.values import payload, pointers, stored
 from tracestore.recorder.waiting import Seconds, seconds
 from tracestore.replay.errors import TracestoreError
 from tracestore.replay.records.models import Request
 from tracestore.replay.values.pointers import tokens
-
-if TYPE_CHECKING:
-    from tracestore.recorder.decision import LiveDecision
 
 
 def work_of(fn: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any] | None) -> "partial[Any]":
@@ -39,17 +38,19 @@ def input_of(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
 
 
 def send(
-    decision: "LiveDecision",
+    decision: DecisionCore,
     tool: str,
-    input: Any,
-    depends_on: Iterable[str] | None,
-    timeout: Seconds | None,
-    type: str,
-    cost: Any,
-    upstream: str | None,
-    meta: Mapping[str, Any] | None,
-) -> Call:
-    journal, wait, text = decision._journal, seconds(timeout, "timeout"), payload(input)
+    input: Any = None,
+    depends_on: Iterable[str] | None = None,
+    timeout: Seconds | None = None,
+    type: str = "tool",
+    cost: Any = None,
+    upstream: str | None = None,
+    meta: Mapping[str, Any] | None = None,
+) -> CallCore:
+    """Record a request of `decision`. Whoever runs the tool delivers its reply to the result."""
+    core, journal = decision.core, decision.journal
+    wait, text = seconds(timeout, "timeout"), payload(input)
     depends_on = pointers(depends_on)
     try:
         names = "" if upstream is None else upstream, *(depends_on or ())
@@ -59,9 +60,7 @@ def send(
     with journal.lock:
         id, now = journal.new_id("q"), journal.now()
         # With no version of its own, a request counts as asked about the current state.
-        bound = (
-            decision._recorder._book.current if decision._bound.number is None else decision._bound
-        )
+        bound = core.state.current if decision.bound.number is None else decision.bound
         deadline = None if wait is None else now + timedelta(seconds=wait)
         fields = {
             "id": id,
@@ -80,11 +79,14 @@ def send(
         }
         noted = journal.note(Request, fields, "input", text, valid)
         if journal.adjust:
-            call = decision._recorder._call(noted.stored, bound, decision._evidence)
+            number = noted.stored.snapshot_version
+            asked = bound if number == bound.number else core.calls.version(number)
+            sent = Sent.of(noted.stored, asked)
         else:
             sent = Sent(id, tool, noted, bound, depends_on, deadline)
-            call = decision._recorder._handle(sent, decision._evidence)
-        decision._evidence.calls.append(call)
+        call = core.calls.add(sent, decision.evidence)
+        core.tools.asked(call)
+        decision.evidence.calls.append(call)
         return call
 
 

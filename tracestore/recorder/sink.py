@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Sequence
+from datetime import datetime
 
 from tracestore.log.rows import Row
 from tracestore.replay.history.fold import History
@@ -64,6 +65,10 @@ class Sink:
     def version(self, number: int) -> Json:
         """The state at an earlier version, or None if it cannot be had."""
         return History.of(self.records).states.get(number)
+
+    def version_at(self, at: datetime) -> int | None:
+        """The version that was current at a time, for an imported request that names none."""
+        return None
 
     def close(self, timeout: float) -> None:
         """Write what is left, waiting no longer than `timeout` seconds."""

@@ -5,6 +5,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from datetime import datetime
 from itertools import chain
 from operator import attrgetter
 from typing import cast
@@ -21,6 +22,7 @@ from tracestore.replay.records.parsing import read_body
 from tracestore.replay.text.wording import counted
 from tracestore.replay.values.codec import Json
 from tracestore.replay.values.patches import apply_patch
+from tracestore.replay.values.times import to_micros
 
 FLUSH_DELAY_S = 0.1
 MAX_QUEUED_BYTES = 256 * 2**20
@@ -119,6 +121,9 @@ class Writer(Sink):
             except TracestoreError:
                 return None
         return apply_patch(state, chain.from_iterable(reversed(patches)))
+
+    def version_at(self, at: datetime) -> int | None:
+        return self._log.version_at(self._agent, to_micros(at))
 
     def close(self, timeout: float) -> None:
         self.wait(None, timeout)
