@@ -18,6 +18,11 @@ class NewerFormat(InvalidRecord):
 class CannotRebuild(TracestoreError):
     """The log does not hold what it takes to rebuild a state version."""
 
+    def __init__(self, message: str, *, agent: str | None = None, version: int | None = None):
+        super().__init__(message)
+        self.agent, self.version = agent, version
+        """The state that was asked for. The message names the version that is at fault."""
+
 
 def nearest(name: str, known: Iterable[str], most: int = 5) -> list[str]:
     """The known names that are most like `name`, or the first few if none is like it."""

@@ -1,13 +1,17 @@
 """What `Store` itself adds to the log: taking Python values, and passing between processes."""
 
+import ast
+import io
 import pickle
 import sqlite3
 from contextlib import closing
+from dataclasses import asdict
 
 import pytest
 
-from tests.support import SAMPLES, Trace
+from tests.support import ROOT, SAMPLES, Trace
 from tracestore import Appended, Store, TracestoreError
+from tracestore.replay.values.codec import loads
 
 
 def test_one_append_is_atomic_and_names_the_bad_record(target):
@@ -67,3 +71,42 @@ def test_an_append_that_a_foreign_trigger_swallows_is_not_acknowledged(tmp_path)
             raw.execute("CREATE TRIGGER t BEFORE INSERT ON records BEGIN SELECT RAISE(IGNORE); END")
         with pytest.raises(TracestoreError, match="dropped"):
             store.append(Trace().run().data)
+
+
+def test_export_tail_and_status_give_what_their_commands_print(cli, target):
+    def printed(*command):
+        return cli("--db", target, *command).stdout_bytes
+
+    with Store(target) as store:
+        store.ingest(SAMPLES / "late_answer.jsonl")
+        out = io.BytesIO()
+        assert store.export(out, agent="desk-7") == store.head().seq
+        assert out.getvalue() == printed("export")
+        entries = [asdict(entry) for entry in store.tail(lines=3)]
+        assert len(entries) == 3 and entries == loads(printed("tail", "-n3", "--json"))
+        assert asdict(store.status()) == loads(printed("db", "status", "--json"))
+        for unknown in (lambda: store.export(out, agent="desk7"), lambda: store.tail("desk7")):
+            with pytest.raises(TracestoreError, match="include desk-7"):
+                unknown()
+        with pytest.raises(TracestoreError, match="`lines` must be 0 or more"):
+            store.tail(lines=-1)
+
+
+def test_a_follower_starts_where_the_log_was_when_it_was_made():
+    with Store(":memory:") as store:
+        told = []
+        follower = store.tail("desk-1", lines=0, follow=True, on_wait=told.append)
+        store.append(Trace().run().snapshot(1).data)
+        assert [next(follower).record["kind"] for _ in range(2)] == ["run", "state"]
+        assert told == ["Waiting for the first record of 'desk-1'."]
+
+
+def test_no_other_module_reaches_for_the_log_of_a_store():
+    reaches = {
+        path.relative_to(ROOT).as_posix()
+        for path in (ROOT / "tracestore").rglob("*.py")
+        for node in ast.walk(ast.parse(path.read_bytes()))
+        if isinstance(node, ast.Attribute) and node.attr == "_log"
+        if ast.unparse(node.value) != "self"
+    }
+    assert reaches == {"tracestore/store.py"}

@@ -12,8 +12,10 @@ if TYPE_CHECKING:
     from tracestore.fixtures.extract import ExtractedFixture
     from tracestore.fixtures.run import FixtureResult, run_fixture
     from tracestore.importers.ingest import Ingested
-    from tracestore.log.log import Appended
+    from tracestore.log.errors import Conflict, StoreDamaged, StoreUnavailable
+    from tracestore.log.log import Appended, StoreStatus
     from tracestore.log.rows import Head
+    from tracestore.log.tail import TailEntry
     from tracestore.log.verify import Verification
     from tracestore.planning.lab import Lab
     from tracestore.reading.audit_report import AuditReport, Incident
@@ -24,7 +26,7 @@ if TYPE_CHECKING:
     from tracestore.recorder.decision import LiveDecision
     from tracestore.recorder.gate import Verdict
     from tracestore.recorder.recorder import Recorder
-    from tracestore.replay.errors import TracestoreError
+    from tracestore.replay.errors import CannotRebuild, TracestoreError
     from tracestore.replay.explain.show import Dossier
     from tracestore.replay.explain.timeline import Event
     from tracestore.replay.explain.why import ValueChange
@@ -58,12 +60,14 @@ __all__ = [
     "Appended",
     "AuditReport",
     "Call",
+    "CannotRebuild",
     "Change",
     "Check",
     "Claim",
     "ClaimAdmission",
     "Commit",
     "CommitRefused",
+    "Conflict",
     "Decision",
     "Dossier",
     "Event",
@@ -87,6 +91,10 @@ __all__ = [
     "State",
     "Stats",
     "Store",
+    "StoreDamaged",
+    "StoreStatus",
+    "StoreUnavailable",
+    "TailEntry",
     "TracestoreError",
     "Unchecked",
     "Use",
@@ -104,8 +112,10 @@ _MODULES = {
     "fixtures.extract": "ExtractedFixture",
     "fixtures.run": "FixtureResult run_fixture",
     "importers.ingest": "Ingested",
-    "log.log": "Appended",
+    "log.errors": "Conflict StoreDamaged StoreUnavailable",
+    "log.log": "Appended StoreStatus",
     "log.rows": "Head",
+    "log.tail": "TailEntry",
     "log.verify": "Verification",
     "planning.lab": "Lab",
     "recorder.answers": "Answer Reply",
@@ -116,7 +126,7 @@ _MODULES = {
     "recorder.recorder": "Recorder",
     "replay.rules.admission": "Admission ClaimAdmission",
     "replay.rules.findings": "Finding Unchecked",
-    "replay.errors": "TracestoreError",
+    "replay.errors": "CannotRebuild TracestoreError",
     "replay.explain.show": "Dossier",
     "replay.explain.timeline": "Event",
     "replay.explain.why": "ValueChange",

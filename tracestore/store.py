@@ -5,13 +5,13 @@ Each method imports its own machinery, so that a quick question loads none of th
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import datetime, tzinfo
 from operator import index
 from os import PathLike
 from typing import TYPE_CHECKING, Any, BinaryIO, Self, TypeAlias
 
-from tracestore.log.log import Appended, Head, Log
+from tracestore.log.log import Appended, Head, Log, StoreStatus
 from tracestore.log.rows import row_of
 from tracestore.reading.agent_history import load_history, position, record_in, require_fact
 from tracestore.reading.state_reader import Snapshot, StateReader
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from tracestore.analytics.stats import Stats
     from tracestore.fixtures.extract import ExtractedFixture
     from tracestore.importers.ingest import Ingested
+    from tracestore.log.tail import TailEntry
     from tracestore.log.verify import Verification
     from tracestore.reading.audit_report import AuditReport
     from tracestore.reading.by_agent import Progress
@@ -121,6 +122,28 @@ class Store:
         entries = self._log.scan(agent, upto=position(self._log, known_at))
         return map(record_in, entries)
 
+    def tail(
+        self,
+        agent: str | None = None,
+        *,
+        lines: int = 10,
+        after: int | None = None,
+        follow: bool = False,
+        on_wait: Callable[[str], object] | None = None,
+    ) -> Iterator[TailEntry]:
+        """The last `lines` records, or else those past position `after`, with their positions.
+
+        With `follow`, it goes on with each new record and never ends. It then waits out an outage,
+        or for the agent's first record, and gives `on_wait` a sentence that says which.
+        """
+        from tracestore.log.tail import tail
+
+        return tail(self._log, agent, lines, after, follow, on_wait)
+
+    def status(self) -> StoreStatus:
+        """The number of records, the schema's revision, and the revisions that are pending."""
+        return self._log.status()
+
     def head(self) -> Head:
         """The last position and its hash."""
         return self._log.head()
@@ -141,6 +164,12 @@ class Store:
         from tracestore.analytics.check import check_cache
 
         return result.with_problems([*self._states.problems(), *check_cache(self._log)])
+
+    def export(self, out: _File, *, agent: str | None = None) -> int:
+        """Write the records as JSON Lines, in log order, and return how many there were."""
+        from tracestore.log.sealed import export_native
+
+        return export_native(self._log, out, agent)
 
     def export_sealed(self, out: _File) -> Head:
         """Write the log with its positions, times and hashes, for `Store.restore`."""
@@ -300,3 +329,8 @@ class Store:
         upto = position(self._log, known_at)
         self._log.require_agent(agent, upto)
         return Links(load_history(self._log, agent, upto))
+
+
+def log_of(store: Store) -> Log:
+    """The log of a store that a user has handed to another part of this package. Not public."""
+    return store._log

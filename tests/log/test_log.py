@@ -70,8 +70,8 @@ def test_on_difference_keeps_the_first_and_tells(log):
     log.append([row("x", build="1"), state(1)])
     told = []
     offered = [row("x", build="2"), row("y"), state(1)]
-    assert log.append(offered, lambda *args: told.append(args)) == Appended(1, 2)
-    assert [(each, "`build`" in message) for each, message in told] == [(offered[0], True)]
+    assert log.append(offered, told.append) == Appended(1, 2)
+    assert [(clash.row, "`build`" in clash.change) for clash in told] == [(offered[0], True)]
     with pytest.raises(Conflict):
         log.append([state(1, id="other")], lambda *args: None)
 

@@ -172,9 +172,9 @@ def test_export_then_ingest_changes_nothing(specs):
     for number, (agent, time, value) in enumerate(specs):
         common = {"agent": agent, "id": f"r{number}", "at": f"{time.isoformat()}Z"}
         first.append([{"kind": "response", "request_id": "q", "output": value, **common}])
-    export_native(first._log, out := io.BytesIO())
+    first.export(out := io.BytesIO())
     assert second.ingest(io.BytesIO(out.getvalue())).appended == 7 + len(specs)
     assert first.ingest(io.BytesIO(out.getvalue())).appended == 0
     assert list(second.records()) == list(first.records())
-    export_native(second._log, again := io.BytesIO())
+    second.export(again := io.BytesIO())
     assert again.getvalue() == out.getvalue()

@@ -12,11 +12,12 @@ from tests.promises.surface import commands
 from tests.support import ROOT
 
 PUBLIC = """
-    MISSING Action Admission AgentSummary Answer Appended AuditReport Call Change Check Claim
-    ClaimAdmission Commit CommitRefused Decision Dossier Event ExtractedFixture Finding
-    FixtureResult Head Incident Ingested Lab LedgerEntry LiveDecision Outcome Record Recorder Reply
-    Request Response Run Snapshot State Stats Store TracestoreError Unchecked Use Validation
-    ValueChange Verdict Verification run_fixture
+    MISSING Action Admission AgentSummary Answer Appended AuditReport Call CannotRebuild Change
+    Check Claim ClaimAdmission Commit CommitRefused Conflict Decision Dossier Event ExtractedFixture
+    Finding FixtureResult Head Incident Ingested Lab LedgerEntry LiveDecision Outcome Record
+    Recorder Reply Request Response Run Snapshot State Stats Store StoreDamaged StoreStatus
+    StoreUnavailable TailEntry TracestoreError Unchecked Use Validation ValueChange Verdict
+    Verification run_fixture
 """
 DOCS = {page.name: page.read_text("utf-8") for page in (ROOT / "docs").glob("*.md")}
 

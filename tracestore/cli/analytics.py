@@ -39,7 +39,7 @@ def query(sql: str, as_csv: bool, jobs: int | None, scheduler: str | None, as_js
 
     if sql == "-":
         sql = sys.stdin.buffer.read().decode("utf-8-sig", "surrogateescape")
-    log, executor = options.open_store()._log, options.open_executor(jobs, scheduler)
+    log, executor = options.open_log(), options.open_executor(jobs, scheduler)
     with ExitStack() as running:
         with output.progress("Updating the views") as progress:
             result = running.enter_context(streamed(log, sql, executor=executor, progress=progress))
@@ -141,11 +141,9 @@ def stats(jobs: int | None, scheduler: str | None, as_json: bool) -> None:
     For each tool: its latency, and the shares of its calls that came late, came twice, were never
     answered or failed. For each build and model: incidents for each 1,000 decisions.
     """
-    from tracestore.analytics.stats import stats as stats_of
-
-    log, executor = options.open_store()._log, options.open_executor(jobs, scheduler)
+    store, executor = options.open_store(), options.open_executor(jobs, scheduler)
     with output.progress("Updating the views") as progress:
-        found = stats_of(log, executor=executor, progress=progress)
+        found = store.stats(executor=executor, progress=progress)
     if as_json:
         output.print_json(found)
         return

@@ -12,7 +12,7 @@ from tracestore.cli.options import POSITION, agent_option, json_option, open_sto
 from tracestore.cli.output import json_bytes, line, note, print_json, progress, say
 
 if TYPE_CHECKING:
-    from tracestore.log.rows import Entry
+    from tracestore.log.tail import TailEntry
 
 
 @click.command()
@@ -29,7 +29,6 @@ def export(
     `ingest` takes the output back. With --sealed it is a backup, which `restore` takes. Both are
     JSON Lines with or without --json.
     """
-    from tracestore.log.sealed import export_native, export_sealed
     from tracestore.replay.text.wording import counted
 
     if sealed and agent is not None:
@@ -37,8 +36,6 @@ def export(
     if parquet is not None and (sealed or out is not None):
         raise click.UsageError("--parquet cannot go with --sealed or --out.")
     store = open_store()
-    if agent is not None:
-        store._log.require_agent(agent)
     if parquet is not None:
         with progress("Updating the views") as advance:
             paths = list(map(str, store.export_parquet(parquet, agent=agent, progress=advance)))
@@ -51,11 +48,11 @@ def export(
     to_file = out not in (None, "-")
     file = out if out is not None and to_file else sys.stdout.buffer
     if sealed:
-        last = export_sealed(store._log, file)
+        last = store.export_sealed(file)
         records = last.seq
         note(f"Sealed {counted(records, 'record')}. The head is\n{last}")
     else:
-        records = export_native(store._log, file, agent)
+        records = store.export(file, agent=agent)
         if to_file:
             note(f"Wrote {counted(records, 'record')} to {out}.")
     if to_file and as_json:
@@ -157,47 +154,25 @@ def tail(
     if as_json and (follow or jsonl):
         raise click.UsageError("--json is one document, so it cannot follow. Use --jsonl alone.")
     follow = not as_json if follow is None else follow
-    log = open_store()._log
-    if agent is not None and not follow:
-        log.require_agent(agent)
-    elif agent is not None and not log.has_agent(agent):
-        note(f"Waiting for the first record of {agent!r}.")
-    after = log.before_last(lines, agent) if after is None else after
-    if follow:
-        entries = log.follow(agent, after=after, on_outage=lambda why: note(f"{why} Waiting."))
-    else:
-        entries = log.scan(agent, after=after)
+    entries = open_store().tail(agent, lines=lines, after=after, follow=follow, on_wait=note)
     if as_json:
-        print_json(list(map(_as_data, entries)))
+        print_json(list(entries))
         return
     with suppress(KeyboardInterrupt):
         for entry in entries:
             if jsonl:
-                click.echo(json_bytes(_as_data(entry)))
+                click.echo(json_bytes(entry))
             else:
                 line(_as_line(entry))
 
 
-def _as_data(entry: Entry) -> dict[str, object]:
-    from tracestore.log.errors import damaged_record
-    from tracestore.replay.errors import TracestoreError
-    from tracestore.replay.values.codec import loads
+def _as_line(entry: TailEntry) -> str:
+    from datetime import UTC, datetime
 
-    try:
-        return {"seq": entry.seq, "record": loads(entry.body)}
-    except TracestoreError:
-        raise damaged_record(entry.seq) from None
-
-
-def _as_line(entry: Entry) -> str:
-    from tracestore.log.errors import damaged_record
-    from tracestore.replay.values.times import from_micros
-
-    try:
-        time = from_micros(entry.ts).isoformat(timespec="milliseconds").removesuffix("+00:00")
-        return f"{entry.seq:>7}  {time}Z  {entry.agent}  {entry.kind:<10}  {entry.id}"
-    except (TypeError, OverflowError):
-        raise damaged_record(entry.seq) from None
+    record = entry.record
+    at = datetime.fromisoformat(record["at"]).astimezone(UTC).replace(tzinfo=None)
+    time = at.isoformat(timespec="milliseconds")
+    return f"{entry.seq:>7}  {time}Z  {record['agent']}  {record['kind']:<10}  {record['id']}"
 
 
 @click.group()
@@ -209,18 +184,16 @@ def db() -> None:
 @json_option
 def status(as_json: bool) -> None:
     """Show the schema's revision, and pending ones."""
-    from tracestore.log.revisions import pending, revision_of
     from tracestore.replay.text.wording import listed
 
-    log = open_store()._log
-    revision, records = revision_of(log.database), log.head().seq
-    steps = pending(revision)
+    found = open_store().status()
     if as_json:
-        print_json({"store": log.name, "records": records, "revision": revision, "pending": steps})
+        print_json(found)
         return
-    line(f"store     {log.name}")
-    line(f"records   {records:,}")
-    line(f"revision  {revision}")
+    steps = found.pending
+    line(f"store     {found.store}")
+    line(f"records   {found.records:,}")
+    line(f"revision  {found.revision}")
     line(f"pending   {listed(steps) + ': run `tracestore db upgrade`' if steps else 'none'}")
 
 

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from concurrent.futures import Executor
     from datetime import tzinfo
 
+    from tracestore.log.log import Log
     from tracestore.store import Store
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
@@ -46,6 +47,13 @@ def open_store(*, create: bool = False) -> Store:
         context.meta["store"] = context.with_resource(Store(store_target(), create=create))
     store: Store = context.meta["store"]
     return store
+
+
+def open_log() -> Log:
+    """The log that `--db` names, for a command that streams what `Store` would gather."""
+    from tracestore.log.log import Log
+
+    return click.get_current_context().with_resource(Log(store_target(), create=False))
 
 
 def workers_options(command: _Command) -> _Command:

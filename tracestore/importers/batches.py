@@ -10,6 +10,7 @@ import msgspec
 from tracestore.importers.documents import BLOCK, Bad, Document
 from tracestore.importers.formats import Found, Options, format_named
 from tracestore.importers.sources import Piece
+from tracestore.log.conflicts import keys_of
 from tracestore.log.rows import Row, row_of
 from tracestore.replay.errors import InvalidRecord
 from tracestore.replay.records.fields import Reading
@@ -39,12 +40,6 @@ class Batch:
     bad: list[Bad]
     """With each value as bytes, as pickle cannot send one that is deeply nested."""
     passed_over: Counter[str]
-
-
-def keys_of(row: Row) -> tuple[str, ...]:
-    """The row's id and, if it has one, its state version, each within its agent."""
-    key = f"{row.agent}\0{row.id}"
-    return (key,) if row.state_version is None else (key, f"{row.agent}\0\0{row.state_version}")
 
 
 def batches(documents: Iterable[Document | Bad], options: Options) -> Iterator[Batch]:

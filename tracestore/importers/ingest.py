@@ -213,8 +213,9 @@ def _append(
     except TracestoreError as error:
         if not appended:
             raise
-        raise TracestoreError(
+        message = (
             f"{error}\n{counted(appended, 'record')} had been appended by then. Running the same "
             "import again adds only the rest."
-        ) from None
+        )
+        raise type(error)(message, **vars(error)) from None
     return appended

@@ -5,6 +5,7 @@ from os import PathLike
 from tempfile import TemporaryFile
 from typing import IO, Self
 
+from tracestore.log.errors import Conflict
 from tracestore.replay.errors import TracestoreError
 from tracestore.replay.values.codec import InvalidJson, Json, encode, loads
 
@@ -25,6 +26,8 @@ class Rejects:
         self.count = 0
         self.first: list[str] = []
         self._last_reason = ""
+        self._conflict: Conflict | None = None
+        """The first of the errors, if that is a conflict."""
         self._kept: IO[bytes] | None = TemporaryFile() if skip else None  # noqa: SIM115
 
     def __enter__(self) -> Self:
@@ -46,11 +49,20 @@ class Rejects:
             place = {"file": name, "line": line, **({"item": item} if item else {})}
             self._kept.write(_entry({**place, "reason": reason}, text) + b"\n")
 
+    def add_conflict(self, name: str, line: int, item: int, error: Conflict, text: bytes) -> None:
+        """Conflicts are looked for last, so if the first error is one, they all are."""
+        if not self.count:
+            self._conflict = error
+        self.add(name, line, item, str(error), text)
+
     def refuse(self, more: str = "") -> None:
         """Raise, if there is bad input that is not to be skipped."""
         if self.count and self._kept is None:
             advice = "Nothing was appended. --skip-bad FILE takes only the good records."
-            raise TracestoreError("\n".join([*self.first, more + advice]))
+            message = "\n".join([*self.first, more + advice])
+            if first := self._conflict:
+                raise Conflict(message, agent=first.agent, id=first.id, seq=first.seq)
+            raise TracestoreError(message)
 
     def save(self, path: str | PathLike[str]) -> None:
         assert self._kept is not None

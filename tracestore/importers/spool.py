@@ -1,10 +1,12 @@
 """Checked rows, waiting on disk until the whole input is known to be good."""
 
+import os
 import sqlite3
 from collections.abc import Iterator
 from typing import Self
 
 from tracestore.importers.batches import Batch, Place, pack, unpack_places, unpack_rows
+from tracestore.log.conflicts import Holder
 from tracestore.log.rows import Row
 from tracestore.replay.errors import TracestoreError
 from tracestore.replay.values.codec import dumps
@@ -17,7 +19,7 @@ CREATE TABLE batches (
     number INTEGER PRIMARY KEY, source INTEGER, size INTEGER, places BLOB, packed BLOB
 );
 CREATE TABLE hashes (hash INTEGER, batch INTEGER);
-CREATE TABLE firsts (name BLOB PRIMARY KEY, source INTEGER, places BLOB, packed BLOB);
+CREATE TABLE firsts (name BLOB PRIMARY KEY, place BLOB, packed BLOB);
 """
 
 _REPEATS = """
@@ -82,12 +84,12 @@ class Spool:
     def keep_only(self, number: int, rows: list[Row]) -> None:
         self._db.execute("UPDATE batches SET packed = ? WHERE number = ?", (pack(rows), number))
 
-    def first_with(self, key: str) -> tuple[Row, int, Place] | None:
-        """The row that `remember` was given for this key, with its source and place."""
-        query = "SELECT packed, source, places FROM firsts WHERE name = ?"
+    def first_with(self, key: str) -> Holder | None:
+        """What `remember` was given for this key."""
+        query = "SELECT packed, place FROM firsts WHERE name = ?"
         found = self._db.execute(query, (key.encode(),)).fetchone()
-        return found and (unpack_rows(found[0])[0], found[1], unpack_places(found[2])[0])
+        return found and Holder(unpack_rows(found[0])[0], os.fsdecode(found[1]))
 
-    def remember(self, key: str, row: Row, source: int, place: Place) -> None:
-        values = key.encode(), source, pack([place]), pack([row])
-        self._db.execute("INSERT INTO firsts VALUES (?, ?, ?, ?)", values)
+    def remember(self, key: str, holder: Holder) -> None:
+        values = key.encode(), os.fsencode(holder.where), pack([holder.row])
+        self._db.execute("INSERT INTO firsts VALUES (?, ?, ?)", values)

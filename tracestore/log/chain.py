@@ -1,12 +1,12 @@
 """The hash chain. Stored logs and saved heads rest on these bytes, so they can never change."""
 
 import os
+import struct
 from collections.abc import Iterable, Sequence
 from hashlib import sha256
-from struct import Struct
 from typing import TypeAlias
 
-from tracestore.log.rows import Row
+from tracestore.log.rows import Head, Row
 
 TAG = b"tracestore.log.v1\n"
 GENESIS = bytes(32)
@@ -18,7 +18,7 @@ Sealed: TypeAlias = tuple[int, str, str, str, int, int | None, bytes, int, bytes
 Salted: TypeAlias = tuple[Row, bytes, bytes]
 """A row, its salt and its digest: all that can be worked out before the append lock is held."""
 
-_numbers = Struct(">qq").pack
+_numbers = struct.Struct(">qq").pack
 
 
 def digest(salt: bytes, body: bytes) -> bytes:
@@ -46,3 +46,31 @@ def extend(seq: int, previous: bytes, recorded_at: int, batch: Iterable[Salted])
         previous = link(previous, seq, recorded_at, body_digest)
         sealed.append((seq, *row, recorded_at, salt, previous))
     return sealed
+
+
+class Walk:
+    """A check of the chain from its start, one record at a time. It stops at the first fault."""
+
+    def __init__(self) -> None:
+        self.seq, self._hash = 0, GENESIS
+
+    @property
+    def head(self) -> Head:
+        """The last record that was found sound."""
+        return Head(self.seq, self._hash.hex())
+
+    def step(self, seq: int, recorded_at: int, salt: bytes, body: bytes, hash: bytes) -> str | None:
+        """Move on to this record, or else say what is wrong, in words that follow "Record N".
+
+        An edited row may hold values of any type.
+        """
+        if seq != self.seq + 1:
+            return f"is missing: the next one is {seq}"
+        try:
+            linked = link(self._hash, seq, recorded_at, digest(salt, body))
+        except (TypeError, struct.error):
+            linked = None
+        if linked is None or linked != hash or len(salt) != SALT_BYTES:
+            return "does not match its hash: it was altered, moved or put in place of another"
+        self.seq, self._hash = seq, hash
+        return None

@@ -1,14 +1,26 @@
-"""What the log raises."""
+"""What the log raises. Fields are optional keywords, which is what lets an error be pickled."""
 
 from tracestore.replay.errors import TracestoreError
 
 
 class Conflict(TracestoreError):
-    """An id or a state version is taken by other content. `index` is the place in the batch."""
+    """A record's id or state version is taken by other content. Trying again cannot help."""
 
-    def __init__(self, message: str, index: int = 0) -> None:
+    def __init__(
+        self,
+        message: str,
+        *,
+        agent: str = "",
+        id: str = "",
+        index: int = 0,
+        seq: int | None = None,
+    ) -> None:
         super().__init__(message)
+        self.agent, self.id = agent, id
         self.index = index
+        """The refused record's place in the batch, from 0. Only `append` gives it."""
+        self.seq = seq
+        """The position of the record that holds its place. None if that is in the same input."""
 
 
 class StoreUnavailable(TracestoreError):
@@ -18,10 +30,16 @@ class StoreUnavailable(TracestoreError):
 class StoreDamaged(TracestoreError):
     """The database cannot read its own files, or the log lacks a part."""
 
+    def __init__(self, message: str, *, seq: int | None = None) -> None:
+        super().__init__(message)
+        self.seq = seq
+        """The position at fault, where one is known."""
+
 
 def damaged_record(seq: int) -> StoreDamaged:
     """The error for a row that holds what no append could have put there."""
-    return StoreDamaged(f"The record at position {seq} is damaged. Run `tracestore verify`.")
+    message = f"The record at position {seq} is damaged. Run `tracestore verify`."
+    return StoreDamaged(message, seq=seq)
 
 
 class KeyTaken(TracestoreError):

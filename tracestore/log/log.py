@@ -7,16 +7,16 @@ from os import PathLike
 from typing import Any, Self
 
 from tracestore.log import chain, queries, revisions
+from tracestore.log.conflicts import Clash, Holder, take_keys
 from tracestore.log.database import Connection
-from tracestore.log.errors import Conflict, KeyTaken, StoreDamaged
+from tracestore.log.errors import KeyTaken, StoreDamaged
 from tracestore.log.locks import AgentLock
 from tracestore.log.reader import Reader
-from tracestore.log.rows import Entry, Head, Row
+from tracestore.log.rows import Head, Row
 from tracestore.log.targets import database_at
 from tracestore.replay.errors import TracestoreError
-from tracestore.replay.records.parsing import difference
 
-__all__ = ["Appended", "Head", "Log", "clash"]
+__all__ = ["Appended", "Head", "Log"]
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,17 @@ class Appended:
 
     appended: int
     already_present: int
+
+
+@dataclass(frozen=True)
+class StoreStatus:
+    """A store's name, its size, and how far its schema is up to date."""
+
+    store: str
+    records: int
+    revision: str
+    pending: list[str]
+    """The revisions that the next append, or `tracestore db upgrade`, will apply."""
 
 
 class Log(Reader):
@@ -75,6 +86,11 @@ class Log(Reader):
         self._timetables.clear()
         self.database.close()
 
+    def status(self) -> StoreStatus:
+        if (revision := revisions.revision_of(self.database)) is None:
+            raise self.database.missing()
+        return StoreStatus(self.name, self.head().seq, revision, revisions.pending(revision))
+
     def upgrade(self) -> list[str]:
         """Bring the schema up to date, as the first append does. Returns the revisions applied."""
         applied = revisions.upgrade(self.database)
@@ -86,7 +102,7 @@ class Log(Reader):
         return self.database.lock_agent(agent)
 
     def append(
-        self, rows: Iterable[Row], on_difference: Callable[[Row, str], object] | None = None
+        self, rows: Iterable[Row], on_difference: Callable[[Clash], object] | None = None
     ) -> Appended:
         """Append durably, all rows or none. A row that is already there adds nothing.
 
@@ -106,61 +122,38 @@ class Log(Reader):
             return Appended(len(batch), 0)
         except KeyTaken:
             pass
-        differences: list[tuple[Row, str]] = []
         with self.database.writing() as connection:
-            fresh = self._sift(batch, differences if on_difference else None)
+            fresh, differences = self._sift(batch, tolerant=on_difference is not None)
             self._extend(connection, fresh)
         if on_difference:
-            for row, message in differences:
-                on_difference(row, message)
+            for clash in differences:
+                on_difference(clash)
         return Appended(len(fresh), len(batch) - len(fresh))
 
     def _extend(self, connection: Connection, batch: Sequence[chain.Salted]) -> None:
         last = self.database.run(connection, queries.head, {}).fetchall()
         seq, previous = last[0] if last else (0, chain.GENESIS)
         if type(previous) is not bytes:
-            raise StoreDamaged(f"The last hash in {self.name} is damaged. Run `tracestore verify`.")
+            message = f"The last hash in {self.name} is damaged. Run `tracestore verify`."
+            raise StoreDamaged(message, seq=seq)
         self.database.insert(connection, chain.extend(seq, previous, time.time_ns() // 1000, batch))
 
     def _sift(
-        self, batch: list[chain.Salted], differences: list[tuple[Row, str]] | None
-    ) -> list[chain.Salted]:
-        """The rows that are new. Call it under the append lock, so that they stay so."""
+        self, batch: list[chain.Salted], *, tolerant: bool
+    ) -> tuple[list[chain.Salted], list[Clash]]:
+        """The new rows and the differing ones. Call it under the append lock, so they stay so."""
         stored = self.stored([row for row, _, _ in batch])
-        taken: dict[tuple[str, str | int | None], Row] = {}
-        fresh = []
+        earlier: dict[str, Holder] = {}
+        fresh, differences = [], []
         for index, item in enumerate(batch):
-            row = item[0]
-            holder = (
-                taken.get((row.agent, row.id))
-                or stored.get(index)
-                or taken.get((row.agent, row.state_version))
-            )
-            if holder is None:
+            clash = take_keys(item[0], stored.get(index), earlier)
+            if clash is None:
                 fresh.append(item)
-                taken[row.agent, row.id] = row
-                if row.state_version is not None:
-                    taken[row.agent, row.state_version] = row
-            elif message := clash(holder, row):
-                if differences is None or holder.id != row.id:
-                    raise Conflict(message, index)
-                differences.append((row, message))
-        return fresh
-
-
-def clash(holder: Row | Entry, row: Row) -> str | None:
-    """Why `row` conflicts with the holder of its id or state version. None if it repeats it."""
-    where = f"at position {holder.seq}" if isinstance(holder, Entry) else "earlier in this input"
-    if holder.id != row.id:
-        return (
-            f"state `version` {row.state_version} of agent {row.agent!r} is already {where}, and "
-            f"its `id` was {holder.id!r} and is now {row.id!r}. Give this state another version."
-        )
-    change = None if holder.body == row.body else difference(holder.body, row.body)
-    return change and (
-        f"record {row.id!r} of agent {row.agent!r} is already {where}, with other content: "
-        f"{change}. A record never changes, so give this one another id."
-    )
+            elif tolerant and clash.change:
+                differences.append(clash)
+            elif not clash.repeats:
+                raise clash.error(index)
+        return fresh, differences
 
 
 def _reopen(target: str) -> Log:

@@ -6,7 +6,6 @@ line is one record, with its body as a string, so that any JSON reader gets the 
 
 import os
 import shutil
-import struct
 import tempfile
 from codecs import BOM_UTF8
 from collections.abc import Iterator
@@ -17,13 +16,12 @@ from typing import Annotated, BinaryIO
 import msgspec
 
 from tracestore.log import queries, revisions
-from tracestore.log.chain import GENESIS, SALT_BYTES, Sealed, digest, link
+from tracestore.log.chain import GENESIS, Sealed, Walk
 from tracestore.log.errors import KeyTaken, StoreDamaged
 from tracestore.log.files import File, whole_file
 from tracestore.log.log import Log
-from tracestore.log.rows import Head
+from tracestore.log.rows import Head, columns_of
 from tracestore.log.targets import database_at
-from tracestore.log.verify import columns_of
 from tracestore.replay.errors import TracestoreError
 from tracestore.replay.records.parsing import MAX_RECORD_BYTES
 from tracestore.replay.text.wording import counted
@@ -56,6 +54,8 @@ _decode_line = msgspec.json.Decoder(_Line).decode
 def export_native(log: Log, out: File, agent: str | None = None) -> int:
     """Write the records as JSON Lines, in log order, and return how many there were."""
     written = 0
+    if agent is not None:
+        log.require_agent(agent)
     with whole_file(out, log) as file:
         for entry in log.scan(agent):
             file.write(entry.body + b"\n")
@@ -68,23 +68,26 @@ def export_sealed(log: Log, out: File) -> Head:
 
     Raises StoreDamaged rather than finish a backup that could never be restored.
     """
-    head, previous = log.head(), GENESIS
+    head, walk = log.head(), Walk()
     with whole_file(out, log) as file:
         file.write(_encode(_Header(FORMAT, head.seq, head.hash)) + b"\n")
-        for expected, row in enumerate(log.sealed(head.seq), 1):
-            seq, _, _, _, _, _, body, recorded_at, salt, stored = row
+        for seq, _, _, _, _, _, body, recorded_at, salt, stored in log.sealed(head.seq):
+            if walk.step(seq, recorded_at, salt, body, stored):
+                raise _unrestorable(log, walk.seq + 1)
             try:
-                previous = link(previous, expected, recorded_at, digest(salt, body))
-                if (seq, stored, len(salt)) != (expected, previous, SALT_BYTES):
-                    raise ValueError
                 line = _Line(seq, recorded_at, salt.hex(), stored.hex(), body.decode())
-            except (TypeError, ValueError, struct.error):
-                raise StoreDamaged(
-                    f"The chain of {log.name} breaks at record {expected}, so a sealed export "
-                    "could not be restored. Run `tracestore verify`. A plain `export` still works."
-                ) from None
+            except UnicodeDecodeError:
+                raise _unrestorable(log, seq) from None
             file.write(_encode(line) + b"\n")
     return head
+
+
+def _unrestorable(log: Log, seq: int) -> StoreDamaged:
+    return StoreDamaged(
+        f"The chain of {log.name} breaks at record {seq}, so a sealed export could not be "
+        "restored. Run `tracestore verify`. A plain `export` still works.",
+        seq=seq,
+    )
 
 
 def restore(source: File, target: str | os.PathLike[str]) -> Head:
@@ -163,34 +166,27 @@ def _checked_rows(file: BinaryIO, name: str) -> Iterator[Sealed]:
     every_line = enumerate(iter(partial(file.readline, _MAX_LINE_BYTES), b""), 1)
     lines = ((number, line) for number, line in every_line if not line.isspace())
     header = _header(next(lines, (1, b""))[1].removeprefix(BOM_UTF8), name)
-    seq, previous = 0, GENESIS
-    for seq, (number, line) in enumerate(lines, 1):
+    walk = Walk()
+    for seq, (number, text) in enumerate(lines, 1):
         try:
             if seq > header.seq:
                 raise ValueError(f"it comes after the head, which is at {header.seq}")
-            row = _checked_row(line, seq, previous)
-        except (ValueError, RecursionError, struct.error) as error:
-            fault = f"is damaged ({error})" if line.endswith((b"\n", b"}")) else "is cut off"
+            line = _decode_line(text)
+            body = line.body.encode()
+            salt, stored = bytes.fromhex(line.salt), bytes.fromhex(line.hash)
+            if broken := walk.step(line.seq, line.recorded_at, salt, body, stored):
+                raise ValueError(f"it {broken}")
+            columns = columns_of(body)
+        except (ValueError, RecursionError) as error:
+            fault = f"is damaged ({error})" if text.endswith((b"\n", b"}")) else "is cut off"
             raise _refusal(f"{name}:{number}: record {seq} {fault}") from None
-        previous = row[9]
-        yield row
-    if seq != header.seq:
-        raise _refusal(f"{name} is cut off: it ends after record {seq:,} of {header.seq:,}")
-    if previous.hex() != header.hash:
+        yield (seq, *columns, body, line.recorded_at, salt, stored)
+    if walk.seq != header.seq:
+        raise _refusal(f"{name} is cut off: it ends after record {walk.seq:,} of {header.seq:,}")
+    if walk.head.hash != header.hash:
         raise _refusal(
             f"{name} is damaged: its last hash is not the one that its first line states"
         )
-
-
-def _checked_row(text: bytes, seq: int, previous: bytes) -> Sealed:
-    line = _decode_line(text)
-    if line.seq != seq:
-        raise ValueError(f"record {line.seq} stands in its place")
-    salt, body = bytes.fromhex(line.salt), line.body.encode()
-    linked = link(previous, seq, line.recorded_at, digest(salt, body))
-    if len(salt) != SALT_BYTES or linked.hex() != line.hash:
-        raise ValueError("it does not match its hash")
-    return (seq, *columns_of(body), body, line.recorded_at, salt, linked)
 
 
 def _refusal(fault: str) -> TracestoreError:

@@ -21,7 +21,7 @@ from tracestore.replay.planning.values import Values
 from tracestore.replay.records.models import Decision, Record, Run
 from tracestore.replay.records.outlines import read_outline
 from tracestore.replay.records.parsing import read_body
-from tracestore.store import Store
+from tracestore.store import Store, log_of
 
 _LAB_AGENT = re.compile(r"lab([0-9]{1,9})\.").match
 
@@ -65,7 +65,7 @@ def refuse_working_store(record: File, working: File) -> None:
 def opened(store: Store | File, *, create: bool = False) -> Iterator[Log]:
     """The log of a store that the caller keeps open, or of a path or URL for this while."""
     if isinstance(store, Store):
-        yield store._log
+        yield log_of(store)
     else:
         with Log(store, create=create) as log:
             yield log

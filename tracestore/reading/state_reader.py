@@ -61,7 +61,8 @@ class StateReader:
         try:
             return Snapshot(version, self._rebuild(agent, version, upto))
         except CannotRebuild as error:
-            raise CannotRebuild(f"Cannot rebuild version {version} of {agent}: {error}.") from None
+            message = f"Cannot rebuild version {version} of {agent}: {error}."
+            raise CannotRebuild(message, agent=agent, version=version) from None
 
     def problems(self) -> Iterator[str]:
         """A sentence for each checkpoint that a replay of the log does not bear out."""

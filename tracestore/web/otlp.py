@@ -4,6 +4,9 @@ import asyncio
 import gzip
 import logging
 import zlib
+from collections import ChainMap
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from io import BytesIO
 from operator import itemgetter
@@ -20,9 +23,10 @@ from starlette.routing import Route
 from tracestore.importers.otlp import protobuf
 from tracestore.importers.otlp.convert import convert
 from tracestore.importers.otlp.spans import label_of, raw_spans, request_in
+from tracestore.log.conflicts import Clash, Holder, take_keys
 from tracestore.log.errors import Conflict
-from tracestore.log.log import Log, clash
-from tracestore.log.rows import Entry, Row, row_of
+from tracestore.log.log import Log
+from tracestore.log.rows import Row, row_of
 from tracestore.replay.errors import InvalidRecord, TracestoreError
 from tracestore.replay.text.escaping import safe
 from tracestore.replay.text.wording import shown
@@ -189,45 +193,42 @@ def _converted(value: Json, receipt: _Receipt) -> list[_Converted]:
 
 
 def _append(log: Log, spans: list[_Converted], receipt: _Receipt) -> None:
-    def differs(row: Row, message: str) -> None:
-        receipt.warn(f"Kept the earlier record: {message}")
+    def differs(clash: Clash) -> None:
+        receipt.warn(f"Kept the earlier record: {clash.error()}")
 
     while True:
-        spans = _without_taken_versions(log, spans, receipt)
+        spans = _without_taken_versions(log, spans, receipt, differs)
         ordered = sorted((pair for span in spans for pair in span.rows), key=itemgetter(0))
-        try:
+        with suppress(Conflict):  # Another writer has just taken a state version.
             log.append([row for _, row in ordered], differs)
             return
-        except Conflict as conflict:
-            # Another writer has just taken a state version.
-            loser = ordered[conflict.index]
-            [index] = [n for n, span in enumerate(spans) if any(p is loser for p in span.rows)]
-            receipt.reject(spans.pop(index).label, conflict)
 
 
 def _without_taken_versions(
-    log: Log, spans: list[_Converted], receipt: _Receipt
+    log: Log, spans: list[_Converted], receipt: _Receipt, differs: Callable[[Clash], None]
 ) -> list[_Converted]:
-    """Reject, in one pass, each span with a state whose version another record has."""
+    """Reject each span with a state whose version another record has, and drop repeated states.
+
+    The states that are left have keys of their own, so only a later writer can conflict with them.
+    """
     states = [row for span in spans for _, row in span.rows if row.state_version is not None]
-    if not states:
-        return spans
-    holders: dict[tuple[str, int | None], Row | Entry] = {
-        (entry.agent, entry.state_version): entry for entry in log.stored(states).values()
-    }
+    stored = {states[place]: entry for place, entry in log.stored(states).items()}
+    held: dict[str, Holder] = {}
     kept = []
     for span in spans:
-        own: dict[tuple[str, int | None], Row] = {}
-        for _, row in span.rows:
-            if row.state_version is not None:
-                key = row.agent, row.state_version
-                holder = holders.get(key) or own.setdefault(key, row)
-                if holder.id != row.id:
-                    receipt.reject(span.label, clash(holder, row))
-                    break
+        with_span, rows = ChainMap({}, held), []
+        for order, row in span.rows:
+            is_state = row.state_version is not None
+            if not is_state or not (clash := take_keys(row, stored.get(row), with_span)):
+                rows.append((order, row))
+            elif clash.takes_version:
+                receipt.reject(span.label, clash.error())
+                break
+            elif clash.change:
+                differs(clash)
         else:
-            holders |= own
-            kept.append(span)
+            held |= with_span.maps[0]
+            kept.append(_Converted(span.label, rows))
     return kept
 
 
