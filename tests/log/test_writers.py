@@ -143,7 +143,7 @@ def test_a_batch_takes_few_statements(tmp_path):
 
 def test_a_claim_is_exclusive_within_a_process(target):
     with Log(target) as log, Log(target) as other:
-        with log.lock_agent("a") as claim, other.claim("b"):
+        with log.lock_agent("a") as claim, other.lock_agent("b"):
             log.close()
             claim.renew()
             for either in (log, other):
