@@ -14,6 +14,10 @@ from tracestore.log.log import Log
 from tracestore.replay.values.codec import encode
 
 
+def fields_of(error):
+    return {name: value for name, value in vars(error).items() if name != "parts"}
+
+
 def record(id, kind="run", agent="a", **fields):
     return {"kind": kind, "agent": agent, "id": id, "at": at(0), **fields}
 
@@ -27,8 +31,12 @@ def raised(kind, call):
     with pytest.raises(kind) as caught:
         call()
     copy = pickle.loads(pickle.dumps(caught.value))
-    assert (type(copy), str(copy), vars(copy)) == (kind, str(caught.value), vars(caught.value))
-    return vars(copy)
+    assert (type(copy), str(copy), fields_of(copy)) == (
+        kind,
+        str(caught.value),
+        fields_of(caught.value),
+    )
+    return fields_of(copy)
 
 
 @pytest.mark.parametrize(

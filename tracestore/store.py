@@ -15,7 +15,7 @@ from tracestore.log.log import Appended, Head, Log, StoreStatus
 from tracestore.log.rows import row_of
 from tracestore.reading.agent_history import load_history, position, record_in, require_fact
 from tracestore.reading.state_reader import Snapshot, StateReader
-from tracestore.replay.errors import InvalidRecord, TracestoreError
+from tracestore.replay.errors import InvalidRecord, TracestoreError, located
 from tracestore.replay.history.links import Links
 from tracestore.replay.records.models import Model, Record
 from tracestore.replay.records.parsing import parse_record
@@ -87,7 +87,7 @@ class Store:
             try:
                 rows.append(row_of(parse_record(data)))
             except InvalidRecord as error:
-                raise InvalidRecord(f"Record {len(rows) + 1}: {error}") from None
+                raise located(error, f"Record {len(rows) + 1}") from None
         return self._log.append(rows)
 
     def ingest(

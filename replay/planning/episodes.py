@@ -7,6 +7,7 @@ from typing import Annotated, Any, NamedTuple, TypeVar
 
 from pydantic import AliasChoices, BaseModel, Field, ValidationError
 
+from tracestore.replay.errors import clause
 from tracestore.replay.planning.numbers import MICROS, micros
 from tracestore.replay.planning.plans import REFUTED, Plan, UnreadablePlan, deciding, read_plan
 from tracestore.replay.planning.scenario import Name, Part, Status, data_of
@@ -15,7 +16,7 @@ from tracestore.replay.planning.values import Ask, Values, longest
 from tracestore.replay.planning.views import Policy, Receipts, Steady, View, view
 from tracestore.replay.records.fields import Amount, AnyJson, OrDefault, Pointer
 from tracestore.replay.records.models import ANSWERS
-from tracestore.replay.records.parsing import explain
+from tracestore.replay.records.parsing import faults_in
 from tracestore.replay.text.wording import shown
 from tracestore.replay.values.codec import InvalidJson, Json, encode, exact
 
@@ -207,4 +208,4 @@ def _choice(data: Json, returned: Any) -> Choice:
     try:
         return Choice.model_validate({"type": data} if isinstance(data, str) else data)
     except ValidationError as error:
-        raise UnreadablePlan(explain(error, Choice, "an action").removesuffix(".")) from None
+        raise UnreadablePlan(clause(faults_in(error, Choice, "an action"))) from None

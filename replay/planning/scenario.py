@@ -20,7 +20,7 @@ from tracestore.replay.errors import TracestoreError
 from tracestore.replay.history.mandate import Limits, stated_limits
 from tracestore.replay.planning.numbers import decimal
 from tracestore.replay.records.fields import Amount, JsonObject, OrDefault, Pointer, Word
-from tracestore.replay.records.parsing import explain
+from tracestore.replay.records.parsing import faults_in
 from tracestore.replay.text.wording import listed, shown
 from tracestore.replay.values.amounts import amount
 from tracestore.replay.values.codec import InvalidJson, Json, exact
@@ -180,7 +180,7 @@ def parse_scenario(data: Any) -> Scenario:
     except InvalidJson as error:
         raise TracestoreError(f"the scenario {error}.") from None
     except ValidationError as error:
-        raise TracestoreError(explain(error, Scenario, "a scenario")) from None
+        raise TracestoreError(*faults_in(error, Scenario, "a scenario")) from None
     if not scenario.expires_after_s:
         raise TracestoreError("`expires_after_s` must be more than 0.")
     for index, tool in enumerate(scenario.tools):

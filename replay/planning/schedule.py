@@ -27,7 +27,7 @@ from tracestore.replay.planning.scenario import (
     parse_scenario,
 )
 from tracestore.replay.records.fields import Integer, JsonObject, Natural, Word
-from tracestore.replay.records.parsing import explain
+from tracestore.replay.records.parsing import faults_in
 from tracestore.replay.text.wording import listed, shown
 from tracestore.replay.values.codec import Json, encode
 from tracestore.replay.values.comparison import diff
@@ -175,4 +175,4 @@ def _validated(model: type[Part], data: Json, whole: str) -> Any:
     try:
         return model.model_validate(data)
     except ValidationError as error:
-        raise TracestoreError(explain(error, model, whole)) from None
+        raise TracestoreError(*faults_in(error, model, whole)) from None

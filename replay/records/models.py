@@ -5,6 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
+from tracestore.replay.errors import Fault
 from tracestore.replay.records.fields import (
     AgentName,
     Amount,
@@ -241,7 +242,9 @@ class State(_Record):
     @model_validator(mode="after")
     def _one_form(self) -> Self:
         if (self.snapshot is None) == (self.patch is None):
-            raise ValueError("needs exactly one of `snapshot` and `patch`")
+            raise ValueError(
+                Fault("needs exactly one of {} and {}", mentions=("snapshot", "patch"))
+            )
         if self.base_version is not None and self.base_version >= self.version:
             raise ValueError(f"needs a `base_version` lower than its `version`, {self.version}")
         return self

@@ -1,13 +1,13 @@
 """From data to records, and from records to the bodies that the log stores."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from tracestore.replay.errors import InvalidRecord, NewerFormat
+from tracestore.replay.errors import Fault, InvalidRecord, NewerFormat
 from tracestore.replay.records.fields import Reading
 from tracestore.replay.records.models import FORMAT, KINDS, Record
 from tracestore.replay.text.wording import shown
@@ -19,12 +19,12 @@ MAX_RECORD_BYTES = 128 * 2**20
 DECODED = Reading(decoded=True)
 
 _COMPLAINTS = {
-    "missing": "is missing. Add it",
+    "missing": "is missing",
     "string_type": "must be text",
     "string_too_short": "must not be empty",
-    "string_too_long": "is longer than {max_length} characters. Shorten it",
-    "string_pattern_mismatch": "holds a NUL character. Remove it",
-    "string_unicode": "holds half of a character (a lone surrogate). Remove it",
+    "string_too_long": "is longer than {max_length} characters",
+    "string_pattern_mismatch": "holds a NUL character",
+    "string_unicode": "holds half of a character (a lone surrogate)",
     "list_type": "must be a list",
     "dict_type": "must be an object",
     "model_type": "must be an object",
@@ -33,7 +33,12 @@ _COMPLAINTS = {
     "literal_error": "must be {expected}",
     "greater_than_equal": "must be at least {ge}",
     "less_than_equal": "must be at most {le}",
-    "value_error": "{error}",
+}
+_ADVICE = {
+    "missing": "Add it",
+    "string_too_long": "Shorten it",
+    "string_pattern_mismatch": "Remove it",
+    "string_unicode": "Remove it",
 }
 
 
@@ -43,7 +48,7 @@ def parse_record(data: Any, reading: Reading | None = None) -> Record:
         if isinstance(data, Record):
             data = data._normalised()
         elif not isinstance(data, Mapping):
-            raise InvalidRecord(f"a record must be an object, not {_described(data)}.")
+            raise InvalidRecord(Fault(f"a record must be an object, not {_described(data)}"))
     kind = data.get("kind")
     if type(kind) is not str or kind not in KINDS:
         data = {**data, "kind": (kind := _kind_of(data))}
@@ -53,7 +58,7 @@ def parse_record(data: Any, reading: Reading | None = None) -> Record:
     except ValidationError as error:
         _refuse_newer(data)
         raise InvalidRecord(
-            explain(error, model, f"{'an' if kind == 'outcome' else 'a'} {kind} record")
+            *faults_in(error, model, f"{'an' if kind == 'outcome' else 'a'} {kind} record")
         ) from None
     return record
 
@@ -64,16 +69,16 @@ def _kind_of(data: Mapping[str, Any]) -> str:
         return kind.lower()
     _refuse_newer(data)
     said = "is missing" if kind is None else f"is {_described(kind)}"
-    raise InvalidRecord(f"`kind` {said}. It must be one of {', '.join(KINDS)}.")
+    advice = f"It must be one of {', '.join(KINDS)}"
+    raise InvalidRecord(Fault(said, advice, subject="`kind`", field=("kind",)))
 
 
 def _refuse_newer(data: Mapping[str, Any]) -> None:
     """A newer format may bring kinds and fields of its own: the cure is to upgrade."""
     stated = data.get("format")
     if type(stated) is int and stated > FORMAT:
-        raise NewerFormat(
-            f"`format` is {stated}, and this release reads {FORMAT}. Upgrade tracestore."
-        )
+        problem = f"is {stated}, and this release reads {FORMAT}"
+        raise NewerFormat(Fault(problem, "Upgrade tracestore", None, "`format`", ("format",)))
 
 
 def read_body(body: str | bytes) -> Record:
@@ -113,30 +118,40 @@ def difference(stored: str | bytes, offered: str | bytes) -> str | None:
     return f"`{change.path[1:]}` was {shown(change.before)} and is now {shown(change.after)}"
 
 
-def explain(error: ValidationError, model: type[BaseModel], whole: str) -> str:
-    """One message for what pydantic refused. `whole` names the thing, as in "a state record"."""
+def faults_in(error: ValidationError, model: type[BaseModel], whole: str) -> list[Fault]:
+    """The first few things that pydantic refused. `whole` is as in "a state record"."""
     problems = [item for item in error.errors() if item["type"] != "default_factory_not_called"]
     # A misspelt field is also a missing one, and the spelling is the cause.
     problems.sort(key=lambda item: item["type"] != "extra_forbidden")
-    return " ".join(_sentence(item, model, whole) for item in problems[:3])
+    return [_fault(item, model, whole) for item in problems[:3]]
 
 
-def _sentence(item: ErrorDetails, model: type[BaseModel], whole: str) -> str:
+def path_of(field: Iterable[str | int]) -> str:
+    """As in "claims[0].id"."""
+    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in field)[1:201]
+
+
+def _fault(item: ErrorDetails, model: type[BaseModel], whole: str) -> Fault:
     steps = [step for step in item["loc"] if step != "[key]"]
-    path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps)
-    subject = f"`{path[1:][:200]}`" if steps else whole
-    kind = item["type"]
-    if kind == "extra_forbidden":
+    subject = f"`{path_of(steps)}`" if steps else whole
+    code = item["type"]
+    if item["input"] is None and steps and code != "extra_forbidden":
+        code = "missing"
+    if code == "extra_forbidden":
         known = _fields_at(model, steps[:-1])
         close = get_close_matches(str(steps[-1]).lower(), known, n=1, cutoff=0.65)
-        hint = f"Did you mean `{close[0]}`?" if close else f"The fields are {', '.join(known)}."
-        return f"{subject} is not a field of {whole}. {hint}"
-    if item["input"] is None and steps:
-        kind = "missing"
-    if kind not in _COMPLAINTS:
-        return f"{subject}: {item['msg']}."
-    said = f", not {_described(item['input'])}" if kind.endswith(("_type", "literal_error")) else ""
-    return f"{subject} {_COMPLAINTS[kind].format(**item.get('ctx', {}))}{said}."
+        hint = f"Did you mean `{close[0]}`?" if close else f"The fields are {', '.join(known)}"
+        fault = Fault(f"is not a field of {whole}", hint)
+    elif code == "value_error":
+        fault = Fault.of(item["ctx"]["error"], subject)
+    elif code in _COMPLAINTS:
+        problem = _COMPLAINTS[code].format(**item.get("ctx", {}))
+        if code.endswith(("_type", "literal_error")):
+            problem += f", not {_described(item['input'])}"
+        fault = Fault(problem, _ADVICE.get(code, ""))
+    else:
+        fault = Fault(f"is not valid: {item['msg']}")
+    return fault._replace(subject=subject, field=tuple(steps), code=code)
 
 
 def _fields_at(model: type[BaseModel], steps: list[str | int]) -> list[str]:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from decimal import Decimal
 from operator import methodcaller
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import msgspec
 
@@ -21,13 +21,24 @@ _TOO_LONG = f"holds a number of more than {_MAX_DIGITS:,} digits. Store it as te
 _MAX_INTEGER = 10**_MAX_DIGITS
 _AS_THEY_ARE = frozenset([str, bool, type(None)])
 
+_Kind: TypeAlias = Literal["syntax", "open_string", "extra", "encoding", "value"]
+_SYNTAX: dict[str, tuple[str, _Kind]] = {
+    "Unterminated string starting at": ("Unterminated string", "open_string"),
+    "Invalid control character at": ("Invalid control character", "syntax"),
+    "Extra data": ("Extra data", "extra"),
+}
+"""The complaints of `json` that callers tell apart, or that do not stand by themselves."""
+
 
 class InvalidJson(TracestoreError):
-    """Text is no JSON, or a value has no JSON form. `offset` is the character at fault."""
+    """Text is no JSON, or a value has no JSON form. The message reads on from a subject.
 
-    def __init__(self, message: str, offset: int = 0) -> None:
+    `offset` is the character at fault, or the byte if the `kind` is "encoding".
+    """
+
+    def __init__(self, message: str, offset: int = 0, kind: _Kind = "value") -> None:
         super().__init__(message)
-        self.offset = offset
+        self.offset, self.kind = offset, kind
 
 
 _own_fields = methodcaller("_normalised")
@@ -45,9 +56,10 @@ def loads(text: str | bytes) -> Json:
         decoded = text if isinstance(text, str) else text.decode()
         return json.loads(decoded, parse_float=Decimal, parse_constant=str)
     except json.JSONDecodeError as error:
-        raise InvalidJson(f"is not valid JSON: {error.msg}", error.pos) from None
+        problem, kind = _SYNTAX.get(error.msg, (error.msg, "syntax"))
+        raise InvalidJson(f"is not valid JSON: {problem}", error.pos, kind) from None
     except UnicodeDecodeError as error:
-        raise InvalidJson("is not UTF-8 text. Save it as UTF-8", error.start) from None
+        raise InvalidJson("is not UTF-8 text. Save it as UTF-8", error.start, "encoding") from None
     except RecursionError:
         raise InvalidJson(TOO_DEEP) from None
     except (ValueError, ArithmeticError):

@@ -4,7 +4,7 @@ import re
 from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Any
 
-from tracestore.replay.errors import TracestoreError
+from tracestore.replay.errors import Fault, Option, TracestoreError
 from tracestore.replay.values.amounts import EXACT, amount
 from tracestore.replay.values.codec import dumps, exact
 
@@ -47,7 +47,7 @@ def optional_time(name: str, value: Any, timezone: tzinfo | None = None) -> date
     try:
         return None if value is None else parse_time(value, timezone)
     except ValueError as error:
-        raise TracestoreError(f"{name} {error}.") from None
+        raise TracestoreError(Fault.of(error, name)) from None
 
 
 def window(
@@ -81,7 +81,8 @@ def _from_text(text: str) -> datetime:
 
 def _placed(moment: datetime, timezone: tzinfo | None, written: Any) -> datetime:
     if timezone is None:
-        raise ValueError(f"has no time zone ({_quoted(written)}). Add one, or pass --timezone")
+        problem = f"has no time zone ({_quoted(written)})"
+        raise ValueError(Fault(problem, "Add one", Option("timezone")))
     first, second = (moment.replace(tzinfo=timezone, fold=fold) for fold in (0, 1))
     if first.utcoffset() != second.utcoffset():
         raise ValueError(

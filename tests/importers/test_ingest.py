@@ -18,7 +18,7 @@ from tests.support import SAMPLES, Trace, at, read_lines, write_lines
 from tracestore.importers import documents, sources
 from tracestore.importers.ingest import ingest
 from tracestore.log.log import Log
-from tracestore.replay.errors import TracestoreError
+from tracestore.replay.errors import COMMAND_LINE, TracestoreError, worded
 from tracestore.replay.values.codec import dumps, loads
 from tracestore.store import Store
 
@@ -40,10 +40,10 @@ def bodies(log):
 def refusal(*files, **options):
     with Log(":memory:") as log, pytest.raises(TracestoreError) as caught:
         try:
-            ingest(log, files, **options)
+            ingest(log, files, edge=COMMAND_LINE, **options)
         finally:
             assert log.head().seq == 0
-    return str(caught.value)
+    return worded(caught.value, COMMAND_LINE)
 
 
 @pytest.fixture

@@ -344,12 +344,12 @@ def test_a_known_id_with_other_content_is_reported_and_is_no_conflict(cli):
 @pytest.mark.parametrize(
     ("document", "said"),
     [
-        ({"traj": CHAT}, "Pass --messages /traj"),
+        ({"traj": CHAT}, 'Pass `messages="/traj"`'),
         ({"text": "Hi"}, "holds no list of messages"),
         ({"type": "event"}, "holds no list of messages"),
         ({"messages": [user(), {"content": "Hi"}]}, "message 2: `role` is missing"),
         ({"messages": [calls("a", tool=None)]}, "no `name`"),
-        ([user()] * 30 + [says([{"type": "tool_use", "name": "t"}])], "--format anthropic"),
+        ([user()] * 30 + [says([{"type": "tool_use", "name": "t"}])], '`format="anthropic"`'),
     ],
 )
 def test_what_is_no_transcript_is_refused(document, said):

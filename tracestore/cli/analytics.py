@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tracestore.cli import options, output
+from tracestore.decoding import encoding_of
 
 if TYPE_CHECKING:
     from tracestore.analytics.stats import IncidentRate, ToolStats
@@ -38,7 +39,11 @@ def query(sql: str, as_csv: bool, jobs: int | None, scheduler: str | None, as_js
     from tracestore.analytics.query import streamed
 
     if sql == "-":
-        sql = sys.stdin.buffer.read().decode("utf-8-sig", "surrogateescape")
+        data = sys.stdin.buffer.read()
+        try:
+            sql = data.decode(encoding_of(data))
+        except UnicodeError:
+            raise click.UsageError("The SQL is not UTF-8 text. Save it as UTF-8.") from None
     log, executor = options.open_log(), options.open_executor(jobs, scheduler)
     with ExitStack() as running:
         with output.progress("Updating the views") as progress:

@@ -36,15 +36,10 @@ def process_pool(jobs: int | None, records: int) -> Iterator[Executor | None]:
     if jobs is None or jobs == 1:
         yield None
         return
-    from concurrent.futures import ProcessPoolExecutor
-    from multiprocessing import get_context
+    from tracestore.processes import ProcessPool
 
-    # DuckDB and the progress bar run threads, which a forked child would find stuck.
-    pool = ProcessPoolExecutor(jobs, get_context("spawn"), collect_less_often)
-    try:
+    with ProcessPool(jobs) as pool:
         yield pool
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 @contextmanager

@@ -9,6 +9,7 @@ import click
 
 from tracestore.cli import options, output
 from tracestore.cli.executors import cores
+from tracestore.replay.errors import COMMAND_LINE
 
 if TYPE_CHECKING:
     from datetime import tzinfo
@@ -82,6 +83,7 @@ def ingest(
             skip_bad=skip_bad,
             dry_run=dry_run,
             workers=jobs or min(cores(), MOST_WORKERS),
+            edge=COMMAND_LINE,
             progress=progress,
         )
     _remark(result, None if dry_run else skip_bad)

@@ -8,7 +8,7 @@ import click
 
 from tracestore.cli.executors import collect_less_often
 from tracestore.cli.output import note
-from tracestore.replay.errors import TracestoreError
+from tracestore.replay.errors import COMMAND_LINE, TracestoreError, worded
 
 _COMMANDS = {
     "demo": "demo",
@@ -58,7 +58,7 @@ class _Commands(click.Group):
             # The reader, such as `head`, has had enough. Python would complain again at exit.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         except TracestoreError as error:
-            note(f"Error: {error}")
+            note(f"Error: {worded(error, COMMAND_LINE)}")
             ctx.exit(2)
         except OSError as error:
             where = f"{error.filename}: " if error.filename else ""

@@ -12,7 +12,7 @@ from tracestore.importers.formats import Found, Options, format_named
 from tracestore.importers.sources import Piece
 from tracestore.log.conflicts import keys_of
 from tracestore.log.rows import Row, row_of
-from tracestore.replay.errors import InvalidRecord
+from tracestore.replay.errors import InvalidRecord, Option, faults_of, worded
 from tracestore.replay.records.fields import Reading
 from tracestore.replay.records.models import Record
 from tracestore.replay.records.parsing import parse_record
@@ -26,6 +26,7 @@ unpack_rows = msgspec.msgpack.Decoder(list[Row]).decode
 unpack_places = msgspec.msgpack.Decoder(list[Place]).decode
 
 _MOST_BAD = 100
+_KEEP_UNKNOWN = (" ", Option("keep_unknown"), " moves unknown fields into `meta`.")
 
 
 @dataclass(slots=True)
@@ -56,7 +57,7 @@ def batches(documents: Iterable[Document | Bad], options: Options) -> Iterator[B
             try:
                 row = row_of(_validated(record, agent, reading))
             except InvalidRecord as error:
-                bad.append(Bad(line, item, str(error), record))
+                bad.append(Bad(line, item, worded(error, options.edge), record))
             else:
                 rows.append(row)
                 places.append((line, item))
@@ -82,12 +83,14 @@ def _validated(data: Any, agent: str | None, reading: Reading) -> Record:
     try:
         return parse_record(data, reading)
     except InvalidRecord as error:
-        reason = str(error).replace(
-            "`agent` is missing. Add it", "`agent` is missing. Add it, or pass --agent NAME"
-        )
-        if "is not a field of" in reason:
-            reason += " --keep-unknown moves unknown fields into `meta`."
-        raise InvalidRecord(reason) from None
+        faults = [
+            fault._replace(remedy=Option("agent", "NAME"))
+            if (fault.field, fault.code) == (("agent",), "missing")
+            else fault
+            for fault in faults_of(error)
+        ]
+        unknown = any(fault.code == "extra_forbidden" for fault in faults)
+        raise InvalidRecord(*faults, *(_KEEP_UNKNOWN if unknown else ())) from None
 
 
 def _packed(rows: list[Row], places: list[Place], bad: list[Bad], passed: Counter[str]) -> Batch:

@@ -189,12 +189,12 @@ class Scanner:
 def _complaint(error: InvalidJson, text: bytes, line: int, column: int) -> tuple[str, bool]:
     """What is wrong with a document that starts there, and whether it is that it stops short."""
     reason = f"the text {error}"
-    if "not valid JSON" not in reason:
-        return reason, "UTF-8" in reason and len(text) - error.offset < 4
+    if error.kind in ("encoding", "value"):
+        return reason, error.kind == "encoding" and len(text) - error.offset < 4
     whole = text.decode()
     before = whole[: error.offset]
     breaks = before.count("\n")
     column = len(before) - before.rfind("\n") + (0 if breaks else column)
     place = f"at column {column}" + (f" of line {line + breaks}" if breaks else "")
-    stops_short = "Unterminated" in reason or bool(_STUMP.fullmatch(whole, error.offset))
-    return f"{reason.removesuffix(' at')} {place}", stops_short
+    stops_short = error.kind == "open_string" or bool(_STUMP.fullmatch(whole, error.offset))
+    return f"{reason} {place}", stops_short

@@ -12,7 +12,7 @@ from typing import ClassVar, NamedTuple, Self
 from tracestore.importers.documents import Bad, Document
 from tracestore.importers.messages import looks_like_chat
 from tracestore.importers.sources import Source
-from tracestore.replay.errors import InvalidRecord, TracestoreError
+from tracestore.replay.errors import PYTHON, Edge, InvalidRecord, Option, TracestoreError, worded
 from tracestore.replay.records.models import Record
 from tracestore.replay.text.wording import listed
 from tracestore.replay.values.codec import TOO_DEEP, Json
@@ -39,15 +39,17 @@ class Options:
     timezone: tzinfo | None = None
     keep_unknown: bool = False
     messages: str | None = None
+    edge: Edge = PYTHON
+    """How the reasons for bad records speak of options."""
 
 
-class OtherFormat(Exception):
+class OtherFormat(TracestoreError):
     """The file is not in the chosen format. The message goes on from the file's name."""
 
     @classmethod
     def named(cls, name: str, chosen: "type[Format]") -> Self:
         holds = format_named(name).description
-        return cls(f"holds {holds}, not {chosen.description}. Pass --format {name}.")
+        return cls(f"holds {holds}, not {chosen.description}. Pass ", Option("format", name), ".")
 
 
 class Found(NamedTuple):
@@ -109,7 +111,8 @@ class Format(ABC):
             try:
                 yield from self.records(document)
             except InvalidRecord as error:
-                yield Bad(document.line, document.item, str(error), document.value)
+                reason = worded(error, self.options.edge)
+                yield Bad(document.line, document.item, reason, document.value)
             except RecursionError:
                 yield Bad(document.line, document.item, f"the document {TOO_DEEP}.", document.value)
         yield from self.held_back()
@@ -138,8 +141,8 @@ def of_format(
         yield document
     if chat:
         raise OtherFormat(
-            f"holds chat messages, not {own.description}. "
-            "Pass --format openai or --format anthropic."
+            f"holds chat messages, not {own.description}. Pass ",
+            *(Option("format", "openai"), " or ", Option("format", "anthropic"), "."),
         )
     yield from rest
 

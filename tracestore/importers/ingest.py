@@ -2,7 +2,6 @@
 
 import os
 import time
-from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, closing, suppress
@@ -11,6 +10,7 @@ from datetime import tzinfo
 
 from pydantic import TypeAdapter, ValidationError
 
+from tracestore.decoding import encoding_of
 from tracestore.importers.conflicts import Sieve
 from tracestore.importers.formats import TRANSCRIPTS, Options, format_named
 from tracestore.importers.rejects import OPENING, Rejects
@@ -21,7 +21,7 @@ from tracestore.log.log import Log
 from tracestore.log.revisions import revision_of
 from tracestore.log.rows import Row
 from tracestore.log.targets import database_at
-from tracestore.replay.errors import TracestoreError
+from tracestore.replay.errors import PYTHON, Edge, Option, TracestoreError, extended
 from tracestore.replay.records.fields import MAX_AGENT_LENGTH, AgentName
 from tracestore.replay.text.wording import counted
 from tracestore.replay.values.pointers import tokens
@@ -60,16 +60,19 @@ def ingest(
     skip_bad: str | os.PathLike[str] | None = None,
     dry_run: bool = False,
     workers: int = 1,
+    edge: Edge = PYTHON,
     progress: Callable[[int, int | None], object] = lambda done, total: None,
 ) -> Ingested:
     """Append the records in `files`, which are paths or binary streams.
 
     Bad input raises TracestoreError, appends nothing and creates no store. After a crash, the same
     call finishes the job. `workers` above 1 starts that many processes for a large file.
+    `edge` words the reasons for bad records.
     """
     one = isinstance(files, str | os.PathLike) or hasattr(files, "read")
     inputs: list[File] = [files] if one else list(files)  # type: ignore[list-item, arg-type]
-    options = _checked(Options(format, agent, timezone, keep_unknown, messages))
+    edge = edge._replace(offers=("agent", "timezone"))
+    options = _checked(Options(format, agent, timezone, keep_unknown, messages, edge))
     converted = format_named(format).converted
     with ExitStack() as stack:
         target, log = (store.target, store) if isinstance(store, Log) else _existing(store, stack)
@@ -104,22 +107,30 @@ def _checked(options: Options) -> Options:
     if not isinstance(options.timezone, tzinfo | None):
         raise TracestoreError('`timezone` must be a tzinfo, such as ZoneInfo("Europe/Paris").')
     if options.keep_unknown and options.format != "native":
-        raise TracestoreError("--keep-unknown is for --format native. The others always keep.")
+        raise TracestoreError(
+            Option("keep_unknown"),
+            " is for ",
+            Option("format", "native"),
+            ". The others always keep.",
+        )
     if options.messages is not None:
         if options.format not in TRANSCRIPTS:
-            raise TracestoreError("--messages needs --format openai or --format anthropic.")
+            openai, anthropic = (Option("format", name) for name in TRANSCRIPTS)
+            raise TracestoreError(Option("messages"), " needs ", openai, " or ", anthropic, ".")
         try:
             tokens(options.messages)
         except ValueError:
             raise TracestoreError(
-                f"--messages {options.messages!r} is not a JSON Pointer. Write it like /traj."
+                Option("messages"),
+                f" {options.messages!r} is not a JSON Pointer. Write it like /traj.",
             ) from None
     if options.agent is not None:
         try:
             TypeAdapter(AgentName).validate_python(options.agent)
         except ValidationError:
             raise TracestoreError(
-                f"--agent must be text of 1 to {MAX_AGENT_LENGTH} characters, with no NUL."
+                Option("agent"),
+                f" must be text of 1 to {MAX_AGENT_LENGTH} characters, with no NUL.",
             ) from None
     return options
 
@@ -140,15 +151,21 @@ def _refuse_overwriting(skip_bad: str | os.PathLike[str], inputs: list[File], st
             taken |= os.path.samestat(found, os.stat(skip_bad))
     if taken:
         raise TracestoreError(
-            f"--skip-bad would write over {skip_bad}, which is in use here. Name another file."
+            Option("skip_bad"),
+            f" would write over {skip_bad}, which is in use here. Name another file.",
         )
     if os.fspath(skip_bad) == "-":
-        raise TracestoreError("--skip-bad needs the name of a file to write, such as bad.jsonl.")
+        raise TracestoreError(
+            Option("skip_bad"), " needs the name of a file to write, such as bad.jsonl."
+        )
     if os.path.isfile(skip_bad) and _holds_traces(skip_bad):
         # As after `--skip-bad *.jsonl`, which takes the first input for the flag's file.
         raise TracestoreError(
-            f"--skip-bad would write over {skip_bad}, which holds other data. The flag takes the "
-            "name of a file to write: --skip-bad bad.jsonl FILE..."
+            Option("skip_bad"),
+            f" would write over {skip_bad}, which holds other data. It takes the name of a file "
+            "to write, apart from the files to read: ",
+            Option("skip_bad", "bad.jsonl"),
+            ".",
         )
 
 
@@ -158,7 +175,8 @@ def _holds_traces(path: str | os.PathLike[str]) -> bool:
         start = source.peek()
     if format_named("otlp").is_binary(start):
         return True
-    return start.lstrip(BOM_UTF8).lstrip()[:1] in (b"{", b"[") and not start.startswith(OPENING)
+    text = start.decode(encoding_of(start), "replace")
+    return text.lstrip()[:1] in ("{", "[") and not start.startswith(OPENING)
 
 
 def _read(
@@ -213,9 +231,9 @@ def _append(
     except TracestoreError as error:
         if not appended:
             raise
-        message = (
-            f"{error}\n{counted(appended, 'record')} had been appended by then. Running the same "
-            "import again adds only the rest."
-        )
-        raise type(error)(message, **vars(error)) from None
+        raise extended(
+            error,
+            f"\n{counted(appended, 'record')} had been appended by then. Running the same "
+            "import again adds only the rest.",
+        ) from None
     return appended

@@ -6,7 +6,7 @@ from tempfile import TemporaryFile
 from typing import IO, Self
 
 from tracestore.log.errors import Conflict
-from tracestore.replay.errors import TracestoreError
+from tracestore.replay.errors import Location, Option, TracestoreError, extended
 from tracestore.replay.values.codec import InvalidJson, Json, encode, loads
 
 MOST_SHOWN = 10
@@ -16,7 +16,7 @@ OPENING = b'{"file":'
 
 def where(name: str, line: int, item: int) -> str:
     """As in "fills.jsonl:212" and "fills.json:1 (item 7)"."""
-    return name + (f":{line}" if line else "") + (f" (item {item})" if item else "")
+    return str(Location(name, line, item))
 
 
 class Rejects:
@@ -58,11 +58,11 @@ class Rejects:
     def refuse(self, more: str = "") -> None:
         """Raise, if there is bad input that is not to be skipped."""
         if self.count and self._kept is None:
-            advice = "Nothing was appended. --skip-bad FILE takes only the good records."
-            message = "\n".join([*self.first, more + advice])
+            message = "\n".join([*self.first, f"{more}Nothing was appended. "])
+            error = TracestoreError(message)
             if first := self._conflict:
-                raise Conflict(message, agent=first.agent, id=first.id, seq=first.seq)
-            raise TracestoreError(message)
+                error = Conflict(message, agent=first.agent, id=first.id, seq=first.seq)
+            raise extended(error, Option("skip_bad", "FILE"), " takes only the good records.")
 
     def save(self, path: str | PathLike[str]) -> None:
         assert self._kept is not None

@@ -4,12 +4,13 @@ import gzip
 import os
 import re
 import zlib
-from codecs import BOM_UTF16_BE, BOM_UTF16_LE, EncodedFile
+from codecs import EncodedFile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from io import BytesIO, TextIOBase
 from typing import Any, BinaryIO, NamedTuple, TypeAlias
 
+from tracestore.decoding import encoding_of
 from tracestore.importers.documents import BLOCK, Bad, Document, Scanner, TooLarge
 from tracestore.replay.errors import TracestoreError
 from tracestore.replay.records.parsing import MAX_RECORD_BYTES
@@ -113,6 +114,6 @@ def open_source(file: File) -> Iterator[tuple[Source, Source]]:
         if content.peek(2) == b"\x1f\x8b":
             unzipped: Any = stack.enter_context(gzip.open(content))
             content = Source(stored.name, unzipped)
-        if content.peek(2) in (BOM_UTF16_LE, BOM_UTF16_BE):  # As Windows PowerShell's `>` writes.
+        if encoding_of(content.peek(2)) == "utf-16":
             content = Source(stored.name, EncodedFile(content, "utf-8", "utf-16", "surrogatepass"))
         yield content, stored

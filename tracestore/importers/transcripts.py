@@ -30,7 +30,7 @@ from tracestore.importers.messages import (
     type_of,
     unwrapped,
 )
-from tracestore.replay.errors import InvalidRecord
+from tracestore.replay.errors import Fault, InvalidRecord, Option, located
 from tracestore.replay.values.codec import Json
 from tracestore.replay.values.comparison import fingerprint
 from tracestore.replay.values.pointers import value_at
@@ -144,11 +144,13 @@ class Transcript(Format):
 
     def _no_messages(self, holder: Data) -> str:
         pointer = "/messages" if self.options.messages is None else self.options.messages
+        spell = self.options.edge.spell
         for found, _ in message_lists(holder):
-            return f"there are no messages at {pointer}, but at {found}. Pass --messages {found}."
+            option = spell(Option("messages", found))
+            return f"there are no messages at {pointer}, but at {found}. Pass {option}."
         return (
             f"this is no message, and holds no list of messages at {pointer}. Give messages, "
-            "{request, response} pairs, or objects with --messages POINTER."
+            f"{{request, response}} pairs, or objects with {spell(Option('messages', 'POINTER'))}."
         )
 
     def _message(self, item: Json, wrapper: Data | None = None) -> Message:
@@ -179,7 +181,7 @@ class Transcript(Format):
             try:
                 return parse_time(item[name], self.options.timezone)
             except ValueError as error:
-                raise InvalidRecord(f"`{name}` {error}.") from None
+                raise InvalidRecord(Fault.of(error, f"`{name}`")) from None
         return None
 
     def _exchange(self, holder: Data, request: Data, items: list[Json]) -> Iterator[Data]:
@@ -191,7 +193,7 @@ class Transcript(Format):
             try:
                 history.append(self._message(item))
             except InvalidRecord as error:
-                raise InvalidRecord(f"message {number}: {error}") from None
+                raise located(error, f"message {number}") from None
         fields, replies = self._replies(holder)
         name = as_text(first_of(holder, *_NAMES))
         trail = _trail(name, history + replies) if "response" in holder else []

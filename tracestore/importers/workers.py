@@ -1,14 +1,10 @@
 """Validating the pieces of a large file on several cores, with the results in the file's order."""
 
-import gc
-import os
-import signal
 from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import Executor, Future
+from concurrent.futures import BrokenExecutor, Executor, Future
 from functools import partial
 from itertools import chain, islice
-from threading import Thread
 from typing import Self
 
 from tracestore.importers.batches import Batch, batches, piece_batches
@@ -38,7 +34,7 @@ class Workers:
         try:
             yield from self._batches(source)
         except OtherFormat as error:
-            raise TracestoreError(f"{source.name} {error}") from None
+            raise TracestoreError(f"{source.name} ", *error.parts) from None
 
     def _batches(self, source: Source) -> Iterator[Batch]:
         options, chosen, start = self._options, format_named(self._options.format), source.peek()
@@ -55,9 +51,9 @@ class Workers:
             yield from batches(checked(source.documents()), options)
 
     def _in_parallel(self, pieces: Iterator[Piece]) -> Iterator[Batch]:
-        from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+        from tracestore.processes import ProcessPool
 
-        self._pool = self._pool or ProcessPoolExecutor(self._count, initializer=_start_worker)
+        self._pool = self._pool or ProcessPool(self._count, may_fork=True)
         waiting: deque[Future[list[Batch]]] = deque()
         try:
             for piece in pieces:
@@ -66,21 +62,7 @@ class Workers:
                     yield from waiting.popleft().result()
             while waiting:
                 yield from waiting.popleft().result()
-        except BrokenProcessPool:
+        except BrokenExecutor:
             raise TracestoreError(
                 "a worker process died, perhaps for lack of memory. Nothing was appended."
             ) from None
-
-
-def _start_worker() -> None:
-    """Leave Ctrl-C to the parent, and end with it: a pool's workers would wait for ever."""
-    from multiprocessing import parent_process
-
-    def end_with_parent() -> None:
-        if parent := parent_process():
-            parent.join()
-            os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    Thread(target=end_with_parent, daemon=True).start()
-    gc.freeze()

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 from tracestore.importers.documents import Bad, Document
 from tracestore.importers.sources import open_source
-from tracestore.replay.errors import TracestoreError
+from tracestore.replay.errors import TracestoreError, located
 from tracestore.replay.planning.scenario import Scenario, parse_scenario
 from tracestore.replay.planning.schedule import Draw, Header, parse_draw, parse_header
 
@@ -27,18 +27,18 @@ def _documents(file: File) -> Iterator[Document]:
 
 
 @contextmanager
-def _at(place: str) -> Iterator[None]:
+def _at(file: File, line: int = 0) -> Iterator[None]:
     try:
         yield
     except TracestoreError as error:
-        raise TracestoreError(f"{place}: {error}") from None
+        raise located(error, os.fspath(file), line) from None
 
 
 def read_scenario(source: ScenarioSource) -> Scenario:
     if isinstance(source, Mapping):
         return parse_scenario(source)
     documents = list(islice(_documents(source), 2))
-    with _at(os.fspath(source)):
+    with _at(source):
         if len(documents) != 1:
             holds = "more than one" if documents else "none"
             raise TracestoreError(f"a scenario is one JSON object, and this file holds {holds}.")
@@ -62,12 +62,12 @@ def saved_draws(file: File, scenario: Scenario) -> tuple[Header, Iterator[Draw]]
 def _schedule(file: File, scenario: Scenario) -> tuple[Header, Iterator[Draw]]:
     documents = _documents(file)
     first = next(documents, Document(1, 0, None))
-    with _at(f"{file}:{first.line}"):
+    with _at(file, first.line):
         header = parse_header(first.value, scenario)
 
     def episodes() -> Iterator[Draw]:
         for episode, document in enumerate(documents, 1):
-            with _at(f"{file}:{document.line}"):
+            with _at(file, document.line):
                 draw = parse_draw(document.value, scenario, episode)
             yield draw
 

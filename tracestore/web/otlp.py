@@ -181,7 +181,7 @@ def _converted(value: Json, receipt: _Receipt) -> list[_Converted]:
         try:
             rows = [(order, row_of(record)) for order, record in convert(raw, origin)]
         except InvalidRecord as error:
-            receipt.reject(label_of(raw), str(error).replace(", or pass --timezone", ""))
+            receipt.reject(label_of(raw), str(error))
             continue
         if rows:
             spans.append(_Converted(label_of(raw), rows))

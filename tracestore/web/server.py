@@ -1,5 +1,6 @@
 """`serve`: the pages of a live store, and its OTLP endpoint."""
 
+import os
 import re
 import socket
 from collections.abc import Callable
@@ -57,7 +58,9 @@ def _listen(host: str, port: int, token: str | None) -> socket.socket:
             )
         return socket.create_server(address, family=family)
     except (OSError, UnicodeError) as error:
-        reason = str(getattr(error, "strerror", error)).partition(" (")[0]
+        number = getattr(error, "errno", None) or 0  # The resolver's numbers are its own.
+        of_system = number and not isinstance(error, socket.gaierror)
+        reason = os.strerror(number) if of_system else getattr(error, "strerror", error)
         raise TracestoreError(
             f"Cannot listen on {host}, port {port}: {reason}. Choose another --host or --port "
             "(0 picks a free one)."

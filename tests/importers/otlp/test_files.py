@@ -194,7 +194,7 @@ def test_public_traces(public_data, folder):
 
 def test_timezone_serves_the_times_in_attributes():
     data = lines(request(span(1, RISK | {"tracestore.deadline": "2026-05-04 10:00"})))
-    with pytest.raises(TracestoreError, match="or pass --timezone"):
+    with pytest.raises(TracestoreError, match="or pass `timezone=`"):
         records(data)
     asked, _ = records(data, timezone=ZoneInfo("Europe/Paris"))
     assert asked["deadline"] == "2026-05-04T08:00:00Z"

@@ -132,7 +132,7 @@ CLAIM = {"id": "c", "type": "rule"}
         ({**REQUEST, "id": "a\0"}, "`id` holds a NUL"),
         ({**REQUEST, "agent": "\ud83d"}, "`agent` holds half of a character"),
         ({**REQUEST, "agent": ""}, "`agent` must not be empty"),
-        ({**REQUEST, "at": "2026-03-02 10:00"}, "pass --timezone"),
+        ({**REQUEST, "at": "2026-03-02 10:00"}, "has no time zone"),
         ({**REQUEST, "at": "03/02/2026"}, "not an ISO 8601 time"),
         ({**REQUEST, "at": 12345}, "unit is in doubt"),
         ({**REQUEST, "at": "0001-01-01T00:00:00+01:00"}, "outside the years"),

@@ -9,7 +9,7 @@ from tracestore.importers.otlp import protobuf
 from tracestore.importers.otlp.convert import Placed, convert
 from tracestore.importers.otlp.spans import label_of, raw_spans, request_in
 from tracestore.importers.sources import Source
-from tracestore.replay.errors import InvalidRecord
+from tracestore.replay.errors import InvalidRecord, located, worded
 from tracestore.replay.records.fields import Reading
 from tracestore.replay.values.codec import Json
 
@@ -43,7 +43,8 @@ class Otlp(Format):
             try:
                 records = convert(raw, origin, self.options.agent, reading)
             except InvalidRecord as error:
-                yield Bad(line, item, f"{label_of(raw)}: {error}", origin.request_of(raw))
+                reason = worded(located(error, label_of(raw)), self.options.edge)
+                yield Bad(line, item, reason, origin.request_of(raw))
                 continue
             placed += records
             if not records:

@@ -5,10 +5,10 @@ from difflib import get_close_matches
 
 from tracestore.importers.otlp.payloads import parsed, unpacked
 from tracestore.importers.otlp.spans import Attributes
-from tracestore.replay.errors import InvalidRecord
+from tracestore.replay.errors import Fault, InvalidRecord, faults_of
 from tracestore.replay.records.fields import Reading
 from tracestore.replay.records.models import Record
-from tracestore.replay.records.parsing import parse_record
+from tracestore.replay.records.parsing import parse_record, path_of
 from tracestore.replay.text.wording import listed, shown
 from tracestore.replay.values.codec import InvalidJson, Json
 
@@ -48,7 +48,6 @@ _ANY_JSON = {"input", "output", "details"}
 _OBJECTS = {"action", "plan", "snapshot", "effects"}
 _LISTS = {"depends_on", "claims", "uses", "volatile", "ledger", "patch", "outcome_ids", "checks"}
 _SPAN_REFERENCE = re.compile(r"(?:([0-9a-f]{32}):)?([0-9a-f]{16})").fullmatch
-_FIELD_IN_MESSAGE = re.compile(r"(?<!mean )`(\w+)")
 
 
 def agent_of(resource: Attributes) -> Json:
@@ -89,11 +88,16 @@ def record_of(data: Attributes, allowed: tuple[str, ...], reading: Reading) -> R
     try:
         return parse_record(data, reading)
     except InvalidRecord as error:
-        reason = _FIELD_IN_MESSAGE.sub(
-            lambda match: f"`{PREFIX}{match[1]}" if match[1] in allowed else match[0], str(error)
-        )
-        reason = reason.replace(f"`{PREFIX}agent`", f"`{PREFIX}agent` or `service.name`")
-        raise InvalidRecord(reason) from None
+        raise InvalidRecord(*(_of_attribute(one, allowed) for one in faults_of(error))) from None
+
+
+def _of_attribute(fault: Fault, allowed: tuple[str, ...]) -> Fault:
+    mentions = tuple(PREFIX + name if name in allowed else name for name in fault.mentions)
+    fault = fault._replace(mentions=mentions)
+    if not fault.field or fault.field[0] not in allowed:
+        return fault
+    other = " or `service.name`" if fault.field == ("agent",) else ""
+    return fault._replace(subject=f"`{PREFIX}{path_of(fault.field)}`{other}")
 
 
 def _fields(
@@ -111,7 +115,7 @@ def _fields(
                 fields[field] = _value(field, value, trace)
         except InvalidJson as error:
             raise InvalidRecord(
-                f"`{name}` {str(error).removesuffix(' at')} ({shown(value)}). If the SDK cut it "
+                f"`{name}` {error} ({shown(value)}). If the SDK cut it "
                 "short, raise OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT."
             ) from None
     if "decision_span_id" in fields:

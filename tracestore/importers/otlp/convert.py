@@ -15,7 +15,7 @@ from tracestore.importers.otlp.spans import (
     events_of,
     span_of,
 )
-from tracestore.replay.errors import InvalidRecord
+from tracestore.replay.errors import InvalidRecord, located
 from tracestore.replay.records.fields import Reading
 from tracestore.replay.records.models import Record
 from tracestore.replay.records.parsing import DECODED
@@ -122,7 +122,7 @@ class _Conversion:
                 data = {"id": f"{self.key}:{number}.{kind}", "lost_before": lost, **data}
                 yield self._placed("event", data, micros, event.nanos, EVENT_FIELDS[kind])
             except InvalidRecord as error:
-                raise InvalidRecord(f"event {number} ({shown(event.name)}): {error}") from None
+                raise located(error, f"event {number} ({shown(event.name)})") from None
             lost = 0
 
     def _event(self, event: SpanEvent, kind: str) -> tuple[Attributes, int]:
