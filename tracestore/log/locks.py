@@ -163,6 +163,14 @@ def close_idle(store: str) -> None:
 class AgentLock(ABC):
     """An exclusive hold on an agent's name, from when it is made until `release` or death."""
 
+    @property
+    def term(self) -> int | None:
+        """A number that changes each time that the name is taken again after it was dropped.
+
+        It is None while the name is known to be dropped. Asking costs no round trip.
+        """
+        return 0
+
     @abstractmethod
     def release(self) -> None:
         """Let go. Doing so twice is harmless."""

@@ -102,13 +102,18 @@ class Log(Reader):
         return self.database.lock_agent(agent)
 
     def append(
-        self, rows: Iterable[Row], on_difference: Callable[[Clash], object] | None = None
+        self,
+        rows: Iterable[Row],
+        on_difference: Callable[[Clash], object] | None = None,
+        *,
+        check: Callable[[], object] = lambda: None,
     ) -> Appended:
         """Append durably, all rows or none. A row that is already there adds nothing.
 
         Raises Conflict if an id or a state version is taken by other content. With
         `on_difference`, a taken id counts as already present, and the callback is told how it
         differs. After StoreUnavailable, the same call is safe whether or not it took effect.
+        `check` is called under the append lock before anything is written, and may raise.
         """
         batch = chain.salted(list(rows))
         if not batch:
@@ -118,11 +123,13 @@ class Log(Reader):
         try:
             # Nearly every batch is all new, and the database's own checks prove it for nothing.
             with self.database.writing() as connection:
+                check()
                 self._extend(connection, batch)
             return Appended(len(batch), 0)
         except KeyTaken:
             pass
         with self.database.writing() as connection:
+            check()
             fresh, differences = self._sift(batch, tolerant=on_difference is not None)
             self._extend(connection, fresh)
         if on_difference:

@@ -9,6 +9,7 @@ from tracestore.recorder.commit_results import Commit, CommitRefused
 from tracestore.recorder.decision_core import DecisionCore
 from tracestore.recorder.evidence import DecisionEvidence
 from tracestore.recorder.gate import Gate
+from tracestore.recorder.sink import Parcel
 from tracestore.recorder.values import plain, pointers, stored
 from tracestore.recorder.waiting import Seconds, Waiter, seconds
 from tracestore.replay.errors import TracestoreError
@@ -47,7 +48,7 @@ class CommitDraft:
     gate: Gate
     findings: list[Finding]
     enforced: bool = False
-    ticket: int | None = None
+    parcel: Parcel | None = None
     undo: tuple[bool, bool, int] = (False, False, 0)
     """Before it was queued: whether the decision was settled and refused, and the unmarked loss."""
 
@@ -75,13 +76,13 @@ class Commits:
         """Check the commit, record it, and wait for the write. Raises CommitRefused."""
         wait, waiter = seconds(timeout, "timeout"), Waiter()
         draft = self._begin(proposal, enforce)
-        if draft.ticket is not None:
-            self._journal.sink.watch(draft.ticket, waiter.wake)
+        if draft.parcel is not None:
+            self._journal.sink.watch(draft.parcel, waiter.wake)
             try:
                 await waiter.wait(wait)
             finally:
                 self._journal.sink.unwatch(waiter.wake)
-        return self._conclude(draft, durable=waiter.woken)
+        return self._conclude(draft, durable=draft.parcel is not None and draft.parcel.durable)
 
     def commit_sync(
         self,
@@ -92,7 +93,7 @@ class Commits:
         """`commit`, for code with no event loop."""
         wait = seconds(timeout, "timeout")
         draft = self._begin(proposal, enforce)
-        durable = draft.ticket is not None and self._journal.sink.wait(draft.ticket, wait)
+        durable = draft.parcel is not None and self._journal.sink.wait(draft.parcel, wait)
         return self._conclude(draft, durable=durable)
 
     def _begin(self, proposal: Proposal, enforce: bool | None) -> CommitDraft:
@@ -147,19 +148,19 @@ class Commits:
             records.append(journal.redacted(self._verdict("pass", draft.record.id)))
             self._refused = False
         self._count += 1
-        journal.sink.withdrawing |= draft.enforced
-        draft.ticket = journal.write(records)
+        draft.parcel = journal.write(records)
         decision.settle(True)
 
     def _conclude(self, draft: CommitDraft, *, durable: bool) -> Commit:
         decision, journal = self._decision, self._journal
         with journal.lock:
             if draft.enforced and not durable:
-                if draft.ticket is None or journal.sink.withdraw(draft.ticket):
+                if draft.parcel is None or journal.sink.withdraw(draft.parcel):
                     settled, self._refused, lost = draft.undo
-                    journal.lost += lost if draft.ticket is not None else 0
+                    journal.lost += lost if draft.parcel is not None else 0
                     decision.settle(settled)
-                    fault = f"{draft.record.id} did not reach the store in time."
+                    late = f"{draft.record.id} did not reach the store in time."
+                    fault = journal.sink.fault or late
                     raise self._refuse(draft, {"durable": fault})
                 durable = True
             self.last_id = draft.record.id

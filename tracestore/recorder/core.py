@@ -11,7 +11,7 @@ from tracestore.recorder.evidence import DecisionEvidence
 from tracestore.recorder.journal import Journal, Redact
 from tracestore.recorder.outcomes import Outcomes
 from tracestore.recorder.resume import Resumed
-from tracestore.recorder.sink import Sink
+from tracestore.recorder.sink import MemorySink, Sink
 from tracestore.recorder.tools import ToolRunner
 from tracestore.recorder.values import pointers, stored
 from tracestore.replay.records.models import LedgerEntry, Run, Validation
@@ -124,4 +124,4 @@ def run_settings(
 
 def checked_name(agent: str, settings: Mapping[str, Any]) -> str:
     """The agent's name as it is stored. Raises InvalidRecord for a bad name or setting."""
-    return Journal(agent, Sink(), Clock(), "").make(Run, "run", None, **settings).agent
+    return Journal(agent, MemorySink(), Clock(), "").make(Run, "run", None, **settings).agent

@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import Any, Generic, TypeAlias, TypeVar, cast
 
 from tracestore.log.rows import Row
-from tracestore.recorder.sink import Sink
+from tracestore.recorder.sink import Parcel, Sink
 from tracestore.recorder.values import stored
 from tracestore.replay.errors import TracestoreError
 from tracestore.replay.records.models import Record
@@ -156,40 +156,42 @@ class Journal:
             if text is not None:
                 body = b'%b,"%b":%b}' % (body[:-1], payload.encode(), text)
             row = Row(self.agent, fields["id"], name, to_micros(fields["at"]), None, body)
-            if self.sink.put_row(row) is None:
+            if not self.sink.put(Parcel([row], False)):
                 self._lose(1)
             return Noted(body)
         fields[payload] = text and loads(text)
         given = self.make(kind, **fields)
         return Noted(pair=(given, self.record(given)))
 
-    def write(self, records: Sequence[Record | None]) -> int | None:
-        """Queue redacted records, all or none, and give their ticket. None is one that is lost."""
+    def write(self, records: Sequence[Record | None]) -> Parcel | None:
+        """Queue redacted records, all or none, and give their parcel. None is one that is lost."""
         self.notice_discards()
         if self.lost and records[0] is not None:
             self.mend(records[0].at)
         return self.put(records)
 
-    def put(self, records: Sequence[Record | None]) -> int | None:
+    def put(self, records: Sequence[Record | None]) -> Parcel | None:
         """`write`, without mending first."""
         batch = [record for record in records if record is not None]
-        ticket = self._offer(batch) if len(batch) == len(records) else None
-        if ticket is None:
+        parcel = self._offer(batch) if len(batch) == len(records) else None
+        if parcel is None:
             self._lose(len(records))
-        return ticket
+        return parcel
 
     def retry(self, record: Record) -> bool:
         """Queue a record that is already counted as lost, if there is room for it now."""
         return self._offer([record]) is not None
 
-    def _offer(self, batch: list[Record]) -> int | None:
+    def _offer(self, batch: list[Record]) -> Parcel | None:
         if self.lost:
             batch[0] = batch[0].model_copy(update={"lost_before": self.lost})
-        ticket = None if self.closed else self.sink.put(batch)
-        if ticket is not None and self.lost:
+        parcel = Parcel(batch)
+        if self.closed or not self.sink.put(parcel):
+            return None
+        if self.lost:
             lost, self.lost = counted(self.lost, "record"), 0
             logger.error("Agent %s lost %s before %s.", self.agent, lost, batch[0].id)
-        return ticket
+        return parcel
 
     def notice_discards(self) -> None:
         discarded, free_version = self.sink.discarded()

@@ -1,18 +1,29 @@
 """Opening a store for one agent: taking its name, and reading where its last run stopped."""
 
+import os
+import threading
 from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import datetime
 from os import PathLike
+from weakref import WeakValueDictionary
 
+from tracestore.log.database import Database
 from tracestore.log.log import Log
+from tracestore.log.targets import database_at
+from tracestore.recorder.agent_name import AgentName
 from tracestore.recorder.clock import Clock
 from tracestore.recorder.resume import Resumed, resume
 from tracestore.recorder.sink import Sink
+from tracestore.recorder.store_sink import StoreSink
 from tracestore.recorder.writer import Writer
 from tracestore.replay.errors import TracestoreError
 from tracestore.replay.records.models import KINDS
 from tracestore.replay.values.times import to_micros
+
+_writers: WeakValueDictionary[tuple[object, ...], Writer] = WeakValueDictionary()
+_opening: "WeakValueDictionary[str, threading.RLock]" = WeakValueDictionary()
+_guard = threading.RLock()
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,13 +43,46 @@ def open_store(path_or_url: str | PathLike[str], agent: str, max_queued: int) ->
     for model_class in KINDS.values():
         model_class.model_rebuild()  # Now, or the first record of each kind would stall a loop.
     with ExitStack() as undo:
-        log = undo.enter_context(Log(path_or_url))
-        claim = undo.enter_context(log.lock_agent(agent))
-        clock = Clock(not_before=(log.last_time(agent) or 0) + 1)
-        resumed = resume(log, agent)
-        writer = Writer(log, agent, claim, max_queued)
+        writer = _writer_of(path_or_url)
+        undo.callback(writer.leave)
+        name = AgentName(writer.log, agent)
+        undo.callback(name.release)
+        clock = Clock(not_before=(writer.log.last_time(agent) or 0) + 1)
+        resumed = resume(writer.log, agent)
+        sink = StoreSink(writer, agent, name, max_queued)
         undo.pop_all()
-    return OpenedStore(writer, clock, _id_prefix(clock()), resumed)
+    return OpenedStore(sink, clock, _id_prefix(clock()), resumed)
+
+
+def _writer_of(path_or_url: str | PathLike[str]) -> Writer:
+    """Join this process's writer for a store, or start it. Other stores do not wait for that."""
+    database = database_at(path_or_url)
+    with _guard:
+        opening = _opening.setdefault(database.target, threading.RLock())
+    with opening:
+        writer = _writers.get(_key(database))
+        if writer is None or not writer.join():
+            writer = Writer(Log(path_or_url))
+            _writers[_key(writer.log.database)] = writer
+        return writer
+
+
+def _key(database: Database) -> tuple[object, ...]:
+    """Recorders share a writer if they use the same URL, and so role, or the very same file."""
+    inode = os.stat(database.target).st_ino if os.path.isfile(database.target) else None
+    return database.target, database.identity, inode
+
+
+def _forget_writers() -> None:
+    """A forked child has none of its parent's threads."""
+    global _guard
+    _guard = threading.RLock()
+    _writers.clear()
+    _opening.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_writers)
 
 
 def _id_prefix(start: datetime) -> str:

@@ -1,227 +1,173 @@
-"""A bounded queue, and the thread that appends it to the log in batches."""
+"""The thread that appends the records of all a process's recorders to one store."""
 
-import logging
 import threading
-from collections import OrderedDict
-from collections.abc import Callable, Sequence
+import time
 from contextlib import suppress
-from datetime import datetime
-from itertools import chain
-from operator import attrgetter
-from typing import cast
+from queue import Empty, SimpleQueue
 
-from tracestore.log.errors import Conflict
-from tracestore.log.locks import AgentLock
+from tracestore.log.errors import Conflict, StoreUnavailable
 from tracestore.log.log import Log
-from tracestore.log.rows import Row, row_of
-from tracestore.recorder import resume
-from tracestore.recorder.sink import Sink
-from tracestore.replay.errors import InvalidRecord, TracestoreError
-from tracestore.replay.records.models import Record, State
-from tracestore.replay.records.parsing import read_body
-from tracestore.replay.text.wording import counted
-from tracestore.replay.values.codec import Json
-from tracestore.replay.values.patches import apply_patch
-from tracestore.replay.values.times import to_micros
+from tracestore.recorder.backlog import Queued
+from tracestore.recorder.outbox import Outbox
+from tracestore.replay.errors import TracestoreError
 
 FLUSH_DELAY_S = 0.1
-MAX_QUEUED_BYTES = 256 * 2**20
-_BATCH_ROWS, _BATCH_BYTES = 4000, 8 * 2**20
-_FIRST_RETRY_S, _LONGEST_RETRY_S = 0.05, 1.0
-
-logger = logging.getLogger("tracestore")
+NAME_CHECK_S = 1.0
+BATCH_ROWS, _BATCH_BYTES = 4000, 8 * 2**20
 
 
-class Writer(Sink):
-    """Rows stay queued until they are durable, so an outage costs nothing while there is room."""
+class _Outdated(Exception):
+    """While a batch waited for its turn, a parcel was withdrawn or an agent's name was dropped."""
 
-    def __init__(self, log: Log, agent: str, claim: AgentLock, max_queued: int) -> None:
-        self._log, self._agent, self._claim, self._max_queued = log, agent, claim, max_queued
-        self._hurry_at = min(max_queued, _BATCH_ROWS) // 2
-        self._lock = threading.RLock()
-        self._queue: OrderedDict[int, list[Row]] = OrderedDict()
-        self._watchers: dict[Callable[[], object], int] = {}
-        self._ticket = self._rows = self._bytes = self._discarded = self._free_version = 0
-        self._waiting, self._urgent, self._stop = (threading.Event() for _ in range(3))
-        self._thread = threading.Thread(target=self._run, name=f"tracestore {agent}", daemon=True)
-        self._thread.start()
 
-    def put(self, records: Sequence[Record]) -> int | None:
-        try:
-            return self._enqueue([row_of(record) for record in records])
-        except InvalidRecord as error:
-            logger.error("Agent %s cannot store %s: %s", self._agent, records[0].id, error)
-            return None
+class Writer:
+    """Writes what has gathered in one transaction, so that recorders share each sync to disk.
 
-    def put_row(self, row: Row) -> int | None:
-        return self._enqueue([row])
+    It starts with one user. It ends, and closes `log`, when the last has left.
+    """
 
-    def _enqueue(self, rows: list[Row]) -> int | None:
-        with self._lock:
-            if self._rows >= self._max_queued or self._bytes >= MAX_QUEUED_BYTES:
-                return None
-            if not self._queue:
-                self._waiting.set()
-            self._ticket += 1
-            self._queue[self._ticket] = rows
-            self._count(rows, 1)
-            if self._rows >= self._hurry_at and not self._urgent.is_set():
-                self._urgent.set()
-            return self._ticket
+    def __init__(self, log: Log) -> None:
+        self.log = log
+        self._users, self._users_lock = 1, threading.RLock()
+        self._outboxes: dict[Outbox, None] = {}
+        self._wakes: SimpleQueue[None] = SimpleQueue()
+        self._names_due = time.monotonic() + NAME_CHECK_S
+        threading.Thread(target=self._run, name="tracestore writer", daemon=True).start()
 
-    def discarded(self) -> tuple[int, int]:
-        if not self._discarded:
-            return 0, 0
-        with self._lock:
-            lost, self._discarded = self._discarded, 0
-            return lost, self._free_version
+    def join(self) -> bool:
+        """Count one more user, who must later `leave` or close an outbox. False if it has ended."""
+        with self._users_lock:
+            self._users += bool(self._users)
+            return bool(self._users)
 
-    def watch(self, ticket: int | None, written: Callable[[], object]) -> None:
-        with self._lock:
-            self._watchers[written] = ticket or self._ticket
-            self._urgent.set()
-            self._tell_watchers()
+    def leave(self) -> None:
+        with self._users_lock:
+            self._users -= 1
+            if self._users:
+                return
+        self.wake()
+        with suppress(TracestoreError):
+            self.log.close()
 
-    def unwatch(self, written: Callable[[], object]) -> None:
-        with self._lock:
-            self._watchers.pop(written, None)
+    def serve(self, outbox: Outbox) -> None:
+        """Write for `outbox` from now until it is closing."""
+        self._outboxes[outbox] = None
 
-    def withdraw(self, ticket: int) -> bool:
-        with self._lock:
-            rows = self._queue.pop(ticket, [])
-            self._count(rows, -1)
-            return bool(rows)
-
-    def find(self, id: str) -> Record | None:
-        # The queue first: a row leaves it only once it is in the log.
-        queued = next((row for row in self._queued() if row.id == id), None)
-        found = queued or self._log.find(self._agent, id)
-        return read_body(found.body) if found else None
-
-    def starting_with(self, prefix: str) -> list[Record]:
-        queued = {row.id: row.body for row in self._queued() if row.id.startswith(prefix)}
-        ids = self._log.ids_with_prefix(self._agent, prefix)
-        entries = filter(None, (self._log.find(self._agent, id) for id in ids))
-        bodies = {entry.id: entry.body for entry in sorted(entries)} | queued
-        return sorted(map(read_body, bodies.values()), key=attrgetter("at"))
-
-    def version(self, number: int) -> Json:
-        queued = {row.state_version: row.body for row in self._queued() if row.kind == "state"}
-        patches = []
-        while number in queued:
-            body = cast(State, read_body(queued[number]))
-            if body.snapshot is not None:
-                state = body.snapshot
-                break
-            patches.append(body.patch or [])
-            number -= 1
-        else:
-            try:
-                state = resume.state_at(self._log, self._agent, number)
-            except TracestoreError:
-                return None
-        return apply_patch(state, chain.from_iterable(reversed(patches)))
-
-    def version_at(self, at: datetime) -> int | None:
-        return self._log.version_at(self._agent, to_micros(at))
-
-    def close(self, timeout: float) -> None:
-        self.wait(None, timeout)
-        with self._lock:
-            left = self._rows
-            for event in (self._stop, self._urgent, self._waiting):
-                event.set()
-        if left:
-            logger.error(
-                "Agent %s lost its last %s: %s did not take them before the recorder closed.",
-                *(self._agent, counted(left, "record"), self._log.name),
-            )
-        else:
-            self._thread.join(timeout)
-
-    def _queued(self) -> list[Row]:
-        with self._lock:
-            return [row for rows in self._queue.values() for row in rows]
-
-    def _count(self, rows: list[Row], sign: int) -> None:
-        for row in rows:
-            self._rows += sign
-            self._bytes += sign * len(row.body)
-
-    def _tell_watchers(self) -> None:
-        oldest = next(iter(self._queue), self._ticket + 1)
-        for written, ticket in list(self._watchers.items()):
-            if ticket < oldest:
-                del self._watchers[written]
-                written()
+    def wake(self) -> None:
+        """Write now, and not after the usual delay. It is safe in a signal handler."""
+        self._wakes.put(None)
 
     def _run(self) -> None:
-        delay = 0.0
-        while self._waiting.wait():
-            self._urgent.wait(FLUSH_DELAY_S)
-            if self._stop.is_set():
-                break
-            try:
-                self._write()
-            except Exception as error:
-                if not delay:
-                    logger.warning(
-                        "Agent %s keeps its records in memory, and will try again: %s",
-                        *(self._agent, error),
-                    )
-                delay = min(delay * 2 or _FIRST_RETRY_S, _LONGEST_RETRY_S)
-                self._stop.wait(delay)
+        while self._users:
+            with suppress(Empty):
+                self._wakes.get(timeout=FLUSH_DELAY_S)
+                while not self._wakes.empty():
+                    self._wakes.get_nowait()
+            self._turn()
+
+    def _turn(self) -> None:
+        live = []
+        for outbox in self._outboxes.copy():
+            if outbox.closing:
+                self._let_go(outbox)
+            elif outbox.fault:
+                outbox.give_up()
             else:
-                if delay:
-                    logger.warning("Agent %s is writing to %s again.", self._agent, self._log.name)
-                delay = 0.0
-        # The name is held for as long as a write may be under way.
-        with suppress(TracestoreError):
-            self._claim.release()
-            self._log.close()
-
-    def _batch(self) -> tuple[list[int], list[Row]]:
-        tickets, batch, size = [], [], 0
-        with self._lock:
-            for ticket, rows in self._queue.items():
-                tickets.append(ticket)
-                for row in rows:
-                    batch.append(row)
-                    size += len(row.body)
-                if len(batch) >= _BATCH_ROWS or size >= _BATCH_BYTES:
-                    break
-        return tickets, batch
-
-    def _write(self) -> None:
-        if self.withdrawing:
-            # Wait for a locked store here, while every commit can still be withdrawn.
-            with self._log.database.writing():
-                pass
-        tickets, batch = self._batch()
+                live.append(outbox)
         try:
-            self._log.append(batch)
-        except Conflict as conflict:
-            self._discard(batch[conflict.index], conflict)
-            tickets.clear()
-        with self._lock:
-            for ticket in tickets:
-                self._count(self._queue.pop(ticket, []), -1)
-            self._tell_watchers()
-            if not self._queue and not self._stop.is_set():
-                self._waiting.clear()
-                self._urgent.clear()
+            if time.monotonic() >= self._names_due:
+                self._keep_names(live)
+            ready = [outbox for outbox in live if outbox.ready]
+            self._write([outbox for outbox in ready if not outbox.alone])
+            for outbox in ready:
+                if outbox.alone and outbox.ready:
+                    self._write([outbox])
+        except Exception as error:  # The store as a whole is down.
+            for outbox in live:
+                if outbox.backlog:
+                    outbox.failed(error)
 
-    def _discard(self, taken: Row, conflict: Conflict) -> None:
-        """Another writer has used this agent's name. No queued patch may land on its state."""
-        span = self._log.version_range(self._agent)
-        with self._lock:
-            self._free_version = span[1] + 1 if span else 0
-            before = self._rows
-            for rows in self._queue.values():
-                self._count(rows, -1)
-                rows[:] = [row for row in rows if row is not taken and row.kind != "state"]
-                self._count(rows, 1)
-            for ticket in [ticket for ticket, rows in self._queue.items() if not rows]:
-                del self._queue[ticket]
-            self._discarded += before - self._rows
-        logger.error("Agent %s shares its name with another writer: %s", self._agent, conflict)
+    def _let_go(self, outbox: Outbox) -> None:
+        """The name is held for as long as a write may be under way, so this thread releases it."""
+        del self._outboxes[outbox]
+        with suppress(TracestoreError):
+            outbox.name.release()
+        self.leave()
+        outbox.closed.settled = True
+        outbox.backlog.settle(outbox.backlog.oldest())
+
+    def _keep_names(self, outboxes: list[Outbox]) -> None:
+        """One session holds all the names, so to renew one shows whether any was dropped."""
+        self._names_due = time.monotonic() + NAME_CHECK_S
+        for outbox in outboxes:
+            if outbox is outboxes[0] or not outbox.name.held:
+                try:
+                    outbox.keep_name()
+                except StoreUnavailable:
+                    raise
+                except TracestoreError as error:
+                    outbox.failed(error)
+
+    def _write(self, outboxes: list[Outbox]) -> None:
+        """One transaction. It raises only if the fault cannot lie with the records."""
+        waiting = {outbox: len(outbox.backlog) for outbox in outboxes}
+        shares = _shares(outboxes)
+        stored = {
+            outbox: [one for one in oldest if one.rows and not one.parcel.withdrawn]
+            for outbox, oldest in shares.items()
+        }
+        parcels = [one for some in stored.values() for one in some]
+        batch = [row for one in parcels for row in one.rows]
+        begun = False
+
+        def check() -> None:
+            nonlocal begun
+            if not all(outbox.name.held for outbox in outboxes):
+                self._names_due = 0
+                raise _Outdated
+            begun = True
+            _mark_sent(parcels)
+
+        try:
+            self.log.append(batch, check=check)
+        except _Outdated:
+            pass
+        except Conflict as conflict:
+            taken = batch[conflict.index]
+            next(one for one in outboxes if one.agent == taken.agent).displaced(taken, conflict)
+        except Exception as error:
+            if not begun:
+                raise
+            for outbox in outboxes:
+                outbox.alone = True
+            if len(outboxes) == 1:
+                outboxes[0].failed(error)
+        else:
+            for outbox in outboxes:
+                outbox.written(shares[outbox], stored[outbox])
+            if all(len(shares[outbox]) >= waiting[outbox] for outbox in outboxes):
+                return
+        self.wake()
+
+
+def _shares(outboxes: list[Outbox]) -> dict[Outbox, list[Queued]]:
+    """Divide a batch evenly, passing on what a short backlog leaves. So a flood starves nobody."""
+    shares, rows_left, bytes_left = {}, BATCH_ROWS, _BATCH_BYTES
+    for place, outbox in enumerate(sorted(outboxes, key=lambda outbox: len(outbox.backlog))):
+        sharers = len(outboxes) - place
+        shares[outbox], rows, size = outbox.next_parcels(
+            rows_left // sharers, bytes_left // sharers
+        )
+        rows_left, bytes_left = rows_left - rows, bytes_left - size
+    return shares
+
+
+def _mark_sent(parcels: list[Queued]) -> None:
+    """Whoever withdraws a parcel from now on finds it `sent`, or else it is not written."""
+    unsent = [one.parcel for one in parcels if not one.parcel.sent]
+    for parcel in unsent:
+        parcel.sent = True
+    if any(one.parcel.withdrawn for one in parcels):
+        for parcel in unsent:
+            parcel.sent = False
+        raise _Outdated
