@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from tracestore.analytics.agent_summaries import AgentSummary
-    from tracestore.analytics.stats import Stats
+    from tracestore.analytics.stats import IncidentRate, Stats, ToolStats
     from tracestore.fixtures.extract import ExtractedFixture
-    from tracestore.fixtures.run import FixtureResult, run_fixture
+    from tracestore.fixtures.run import ArmResult, FixtureResult, run_fixture
     from tracestore.importers.ingest import Ingested
     from tracestore.log.errors import Conflict, StoreDamaged, StoreUnavailable
     from tracestore.log.log import Appended, StoreStatus
@@ -27,9 +27,26 @@ if TYPE_CHECKING:
     from tracestore.recorder.gate import Verdict
     from tracestore.recorder.recorder import Recorder
     from tracestore.replay.errors import CannotRebuild, TracestoreError
-    from tracestore.replay.explain.show import Dossier
+    from tracestore.replay.explain.show import Citation, Dossier
     from tracestore.replay.explain.timeline import Event
     from tracestore.replay.explain.why import ValueChange
+    from tracestore.replay.fixtures.scores import ArmPlay, PlayScores
+    from tracestore.replay.planning.conditions import TippingPoint
+    from tracestore.replay.planning.estimates import Assessment as HoldoutScore
+    from tracestore.replay.planning.estimates import Estimate as ScenarioEstimate
+    from tracestore.replay.planning.estimates import ToolEstimate, UpstreamEstimate
+    from tracestore.replay.planning.experiment import Point as SweepPoint
+    from tracestore.replay.planning.experiment import PolicyResult
+    from tracestore.replay.planning.experiment import Sweep as PolicySweep
+    from tracestore.replay.planning.numbers import Rate as EstimatedRate
+    from tracestore.replay.planning.scores import Fault as PlanFault
+    from tracestore.replay.planning.scores import Fragile as FragilePlan
+    from tracestore.replay.planning.scores import Graded as AgentGrade
+    from tracestore.replay.planning.scores import Ungraded as UngradedDecisions
+    from tracestore.replay.planning.scores import Unnecessary as UnnecessaryRequest
+    from tracestore.replay.planning.values import Chance as GainChance
+    from tracestore.replay.planning.values import Option as PlanOption
+    from tracestore.replay.records.exact_json import to_json
     from tracestore.replay.records.models import (
         Action,
         Check,
@@ -55,14 +72,18 @@ __all__ = [
     "MISSING",
     "Action",
     "Admission",
+    "AgentGrade",
     "AgentSummary",
     "Answer",
     "Appended",
+    "ArmPlay",
+    "ArmResult",
     "AuditReport",
     "Call",
     "CannotRebuild",
     "Change",
     "Check",
+    "Citation",
     "Claim",
     "ClaimAdmission",
     "Commit",
@@ -70,23 +91,34 @@ __all__ = [
     "Conflict",
     "Decision",
     "Dossier",
+    "EstimatedRate",
     "Event",
     "ExtractedFixture",
     "Finding",
     "FixtureResult",
+    "FragilePlan",
+    "GainChance",
     "Head",
+    "HoldoutScore",
     "Incident",
+    "IncidentRate",
     "Ingested",
     "Lab",
     "LedgerEntry",
     "LiveDecision",
     "Outcome",
+    "PlanFault",
+    "PlanOption",
+    "PlayScores",
+    "PolicyResult",
+    "PolicySweep",
     "Record",
     "Recorder",
     "Reply",
     "Request",
     "Response",
     "Run",
+    "ScenarioEstimate",
     "Snapshot",
     "State",
     "Stats",
@@ -94,23 +126,31 @@ __all__ = [
     "StoreDamaged",
     "StoreStatus",
     "StoreUnavailable",
+    "SweepPoint",
     "TailEntry",
+    "TippingPoint",
+    "ToolEstimate",
+    "ToolStats",
     "TracestoreError",
     "Unchecked",
+    "UngradedDecisions",
+    "UnnecessaryRequest",
+    "UpstreamEstimate",
     "Use",
     "Validation",
     "ValueChange",
     "Verdict",
     "Verification",
     "run_fixture",
+    "to_json",
 ]
 
 _MODULES = {
     "analytics.agent_summaries": "AgentSummary",
-    "analytics.stats": "Stats",
+    "analytics.stats": "IncidentRate ToolStats Stats",
     "reading.audit_report": "AuditReport Incident",
     "fixtures.extract": "ExtractedFixture",
-    "fixtures.run": "FixtureResult run_fixture",
+    "fixtures.run": "ArmResult FixtureResult run_fixture",
     "importers.ingest": "Ingested",
     "log.errors": "Conflict StoreDamaged StoreUnavailable",
     "log.log": "Appended StoreStatus",
@@ -127,7 +167,7 @@ _MODULES = {
     "replay.rules.admission": "Admission ClaimAdmission",
     "replay.rules.findings": "Finding Unchecked",
     "replay.errors": "CannotRebuild TracestoreError",
-    "replay.explain.show": "Dossier",
+    "replay.explain.show": "Citation Dossier",
     "replay.explain.timeline": "Event",
     "replay.explain.why": "ValueChange",
     "replay.values.pointers": "MISSING",
@@ -137,14 +177,39 @@ _MODULES = {
     ),
     "replay.values.comparison": "Change",
     "reading.state_reader": "Snapshot",
+    "replay.fixtures.scores": "ArmPlay PlayScores",
+    "replay.records.exact_json": "to_json",
+    "replay.planning.estimates": "HoldoutScore ScenarioEstimate ToolEstimate UpstreamEstimate",
+    "replay.planning.scores": (
+        "AgentGrade FragilePlan PlanFault UngradedDecisions UnnecessaryRequest"
+    ),
+    "replay.planning.values": "GainChance PlanOption",
+    "replay.planning.experiment": "PolicyResult PolicySweep SweepPoint",
+    "replay.planning.conditions": "TippingPoint",
+    "replay.planning.numbers": "EstimatedRate",
     "store": "Store",
+}
+_OLD_NAMES = {
+    "PlanOption": "Option",
+    "GainChance": "Chance",
+    "PolicySweep": "Sweep",
+    "SweepPoint": "Point",
+    "AgentGrade": "Graded",
+    "PlanFault": "Fault",
+    "UnnecessaryRequest": "Unnecessary",
+    "FragilePlan": "Fragile",
+    "UngradedDecisions": "Ungraded",
+    "ScenarioEstimate": "Estimate",
+    "EstimatedRate": "Rate",
+    "HoldoutScore": "Assessment",
 }
 
 
 def __getattr__(name: str) -> Any:
     for module, names in _MODULES.items():
         if name in names.split():
-            value = globals()[name] = getattr(import_module(f"tracestore.{module}"), name)
+            home = import_module(f"tracestore.{module}")
+            value = globals()[name] = getattr(home, _OLD_NAMES.get(name, name))
             return value
     raise AttributeError(f"module 'tracestore' has no attribute {name!r}")
 

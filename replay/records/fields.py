@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, ValidationInfo
 from pydantic_core import PydanticUseDefault
 
+from tracestore.replay.records.exact_json import AS_NUMBERS, AS_TIME, warn_of_floats
 from tracestore.replay.values import patches
 from tracestore.replay.values.amounts import MAX_DIGITS, amount
 from tracestore.replay.values.codec import InvalidJson, exact
@@ -31,6 +32,8 @@ class Reading:
 def _json(value: Any, info: ValidationInfo) -> Any:
     if (reading := info.context) is not None and reading.decoded:
         return value
+    if info.mode == "json":
+        warn_of_floats(value)
     try:
         return exact(value)
     except InvalidJson as error:
@@ -98,14 +101,16 @@ _NO_NUL = r"^[^\x00]*$"
 AgentName = Annotated[str, Field(min_length=1, max_length=MAX_AGENT_LENGTH, pattern=_NO_NUL)]
 RecordId = Annotated[str, Field(min_length=1, max_length=MAX_ID_LENGTH, pattern=_NO_NUL)]
 Pointer = Annotated[str, AfterValidator(_pointer)]
-Time = Annotated[datetime, PlainValidator(_time, json_schema_input_type=datetime)]
+Time = Annotated[datetime, PlainValidator(_time, json_schema_input_type=datetime), AS_TIME]
 Integer = Annotated[int, Field(ge=-MAX_INTEGER, le=MAX_INTEGER), BeforeValidator(_integer)]
 Natural = Annotated[int, Field(ge=0, le=MAX_INTEGER), BeforeValidator(_integer)]
-Amount = Annotated[int | Decimal | str, PlainValidator(_amount, json_schema_input_type=float | str)]
-AnyJson = Annotated[Any, PlainValidator(_json)]
+Amount = Annotated[
+    int | Decimal | str, PlainValidator(_amount, json_schema_input_type=float | str), AS_NUMBERS
+]
+AnyJson = Annotated[Any, PlainValidator(_json), AS_NUMBERS]
 JsonObject = Annotated[
-    dict[str, Any], PlainValidator(_object, json_schema_input_type=dict[str, Any])
+    dict[str, Any], PlainValidator(_object, json_schema_input_type=dict[str, Any]), AS_NUMBERS
 ]
 Operation = Annotated[
-    patches.Operation, PlainValidator(_operation, json_schema_input_type=dict[str, Any])
+    patches.Operation, PlainValidator(_operation, json_schema_input_type=dict[str, Any]), AS_NUMBERS
 ]

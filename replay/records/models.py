@@ -3,9 +3,10 @@
 from collections import Counter
 from typing import Annotated, Any, ClassVar, Literal, Self, TypeAlias
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from tracestore.replay.errors import Fault
+from tracestore.replay.records.exact_json import ExactJsonModel
 from tracestore.replay.records.fields import (
     AgentName,
     Amount,
@@ -40,7 +41,7 @@ FILLS = ("executed", "partial")
 """The statuses of an outcome that is a fill."""
 
 
-class Model(BaseModel):
+class Model(ExactJsonModel):
     """What records and their parts share: they are frozen, and refuse unknown fields."""
 
     model_config = ConfigDict(

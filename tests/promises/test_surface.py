@@ -12,12 +12,15 @@ from tests.promises.surface import commands
 from tests.support import ROOT
 
 PUBLIC = """
-    MISSING Action Admission AgentSummary Answer Appended AuditReport Call CannotRebuild Change
-    Check Claim ClaimAdmission Commit CommitRefused Conflict Decision Dossier Event ExtractedFixture
-    Finding FixtureResult Head Incident Ingested Lab LedgerEntry LiveDecision Outcome Record
-    Recorder Reply Request Response Run Snapshot State Stats Store StoreDamaged StoreStatus
-    StoreUnavailable TailEntry TracestoreError Unchecked Use Validation ValueChange Verdict
-    Verification run_fixture
+    MISSING Action Admission AgentGrade AgentSummary Answer Appended ArmPlay ArmResult AuditReport
+    Call CannotRebuild Change Check Citation Claim ClaimAdmission Commit CommitRefused Conflict
+    Decision Dossier EstimatedRate Event ExtractedFixture Finding FixtureResult FragilePlan
+    GainChance Head HoldoutScore Incident IncidentRate Ingested Lab LedgerEntry LiveDecision Outcome
+    PlanFault PlanOption PlayScores PolicyResult PolicySweep Record Recorder Reply Request Response
+    Run ScenarioEstimate Snapshot State Stats Store StoreDamaged StoreStatus StoreUnavailable
+    SweepPoint TailEntry TippingPoint ToolEstimate ToolStats TracestoreError Unchecked
+    UngradedDecisions UnnecessaryRequest UpstreamEstimate Use Validation ValueChange Verdict
+    Verification run_fixture to_json
 """
 DOCS = {page.name: page.read_text("utf-8") for page in (ROOT / "docs").glob("*.md")}
 

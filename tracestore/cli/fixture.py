@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
     from tracestore.fixtures.extract import ExtractedFixture
     from tracestore.fixtures.run import FixtureResult
-    from tracestore.replay.fixtures.scores import Play
+    from tracestore.replay.fixtures.scores import ArmPlay
 
 
 @click.group()
@@ -151,7 +151,7 @@ def _print_result(result: FixtureResult) -> None:
     say()
 
 
-def _column(play: Play) -> dict[str, str]:
+def _column(play: ArmPlay) -> dict[str, str]:
     def spelt(value: float | None, form: str) -> str:
         return "-" if value is None else form.format(value)
 
