@@ -2,8 +2,10 @@
 
 import os
 import shutil
+import socket
 import subprocess
 import tempfile
+import time
 from contextlib import contextmanager
 from importlib.util import find_spec
 from itertools import count
@@ -28,9 +30,9 @@ class Server:
     def __init__(self, folder, *, fsync):
         self.folder, self._names = Path(folder), count(1)
         # PostgreSQL refuses to run as root.
-        self._user = "nobody" if os.geteuid() == 0 else None
-        if self._user:
-            shutil.chown(folder, self._user)
+        self.user = "nobody" if os.geteuid() == 0 else None
+        if self.user:
+            shutil.chown(folder, self.user)
         self._run("initdb", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--locale=C", "-N")
         with open(self.folder / "data/postgresql.conf", "a") as settings:
             print(f"listen_addresses = ''\nunix_socket_directories = '{folder}'", file=settings)
@@ -38,7 +40,7 @@ class Server:
 
     def _run(self, program, *args, check=True):
         command = [server_programs() / program, "-D", self.folder / "data", *args]
-        done = subprocess.run(command, user=self._user, cwd=self.folder, capture_output=True)
+        done = subprocess.run(command, user=self.user, cwd=self.folder, capture_output=True)
         assert not (check and done.returncode), done.stderr.decode()
 
     def start(self):
@@ -77,6 +79,31 @@ def running_server(*, fsync=True):
             yield server
         finally:
             server.stop(check=False)
+
+
+@contextmanager
+def running_pooler(server, url, mode, **settings):
+    """PgBouncer in front of `server`, on a socket of its own. Yields `url` as it leads there."""
+    program = shutil.which("pgbouncer", path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin")
+    if program is None:
+        pytest.skip("PgBouncer is not installed")
+    with tempfile.TemporaryDirectory(prefix="pool-") as folder:
+        if server.user:
+            shutil.chown(folder, server.user)
+        settings |= {"pool_mode": mode, "unix_socket_dir": folder, "listen_port": 5432}
+        lines = ["[databases]", f"* = host={server.folder} port=5432 user=postgres", "[pgbouncer]"]
+        lines += ["auth_type = any", *(f"{name} = {value}" for name, value in settings.items())]
+        Path(folder, "pool.ini").write_text("\n".join(lines))
+        quiet = {"stderr": subprocess.DEVNULL, "cwd": folder, "user": server.user}
+        with subprocess.Popen([program, "pool.ini"], **quiet) as pooler:
+            try:
+                with socket.socket(socket.AF_UNIX) as probe:
+                    while probe.connect_ex(f"{folder}/.s.PGSQL.5432"):
+                        assert pooler.poll() is None, "PgBouncer did not start"
+                        time.sleep(0.01)
+                yield url.replace(quote(str(server.folder), safe=""), quote(folder, safe=""))
+            finally:
+                pooler.kill()
 
 
 @pytest.fixture(scope="session")

@@ -42,5 +42,13 @@ def damaged_record(seq: int) -> StoreDamaged:
     return StoreDamaged(message, seq=seq)
 
 
+def dropped_record() -> StoreDamaged:
+    """The error for an insert that succeeded and stored fewer rows than it was given."""
+    return StoreDamaged(
+        "The database dropped a new record, so nothing was appended. Someone has added a trigger "
+        "to the table `records`: `tracestore verify` names it. Drop it, and try again."
+    )
+
+
 class KeyTaken(TracestoreError):
     """The database refused a row whose position, id or state version it already holds."""

@@ -54,8 +54,6 @@ class Log(Reader):
         self.name = self.database.name
         """For messages: it holds no password."""
         self.target = self.database.target
-        self.identity = self.database.identity
-        """The same however the store was named, and with no password."""
         try:
             revision = revisions.revision_of(self.database)
             self._behind = bool(revisions.pending(revision))
@@ -66,6 +64,8 @@ class Log(Reader):
         except BaseException:
             self.database.close()
             raise
+        self.identity = self.database.identity
+        """The same however the store was named, and with no password."""
 
     def __repr__(self) -> str:
         return f"Log({self.name!r})"

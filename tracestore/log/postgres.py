@@ -4,18 +4,21 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import partial
 from hashlib import sha256
 from typing import Any
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
+from psycopg.pq import TransactionStatus
+from psycopg.sql import SQL
 from sqlalchemy import BigInteger, Text, bindparam, cast, func, literal_column, select
 from sqlalchemy.dialects.postgresql import JSON
 from sqlalchemy.dialects.postgresql.psycopg import PGDialect_psycopg
 
 from tracestore.log.chain import Sealed
 from tracestore.log.database import Connection, Database, Line, compiled
-from tracestore.log.errors import KeyTaken, StoreDamaged, StoreUnavailable
+from tracestore.log.errors import KeyTaken, StoreDamaged, StoreUnavailable, dropped_record
 from tracestore.log.locks import AgentLock
 from tracestore.log.queries import Query, Syntax
 from tracestore.log.schema import COLUMNS, POSTGRES_TRIGGERS, records
@@ -29,19 +32,27 @@ _DEFAULTS = {
 }
 # Every query here is meant for an index, even if it was first planned while the table was empty.
 # The server ends the session of a writer that has frozen or vanished, which frees its locks.
-_SETTINGS = """
-    SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off;
-    SET lock_timeout = {lock_timeout_ms};
-    SET idle_in_transaction_session_timeout = '30s';
-    SET tcp_keepalives_idle = 20; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 4;
-    SELECT set_config('synchronous_commit', 'on', false)
-    WHERE current_setting('synchronous_commit') = 'off'
+_SETTINGS = {
+    "enable_seqscan": "off",
+    "enable_bitmapscan": "off",
+    "jit": "off",
+    "idle_in_transaction_session_timeout": "30s",
+    "tcp_keepalives_idle": "20",
+    "tcp_keepalives_interval": "5",
+    "tcp_keepalives_count": "4",
+}
+# The schema is that of the store which the role sees, or else the one in which it would make one.
+_ABOUT_SESSION = """
+    SELECT pg_backend_pid(), current_setting('synchronous_commit'), setting, source,
+           (SELECT relnamespace::regnamespace::text FROM pg_class c
+            JOIN pg_attribute ON attrelid = c.oid AND attname = 'state_version'
+            WHERE c.oid = to_regclass('records')),
+           quote_ident(current_schema())
+    FROM pg_settings WHERE name = 'search_path'
 """
 _APPEND_LOCK = int.from_bytes(b"trcs")
-_BEGIN = (
-    "BEGIN ISOLATION LEVEL READ COMMITTED; "
-    f"SELECT pg_advisory_xact_lock({_APPEND_LOCK}, hashtext(current_schema()))"
-)
+_BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED; "
+_TAKE_TURN = f"SELECT pg_advisory_xact_lock({_APPEND_LOCK}, hashtext(current_schema()))"
 _COPY = f"COPY records ({', '.join(COLUMNS)}) FROM STDIN (FORMAT BINARY)"
 # Text travels as its UTF-8 bytes, so the body can go as `bytea` with no decoding.
 _COPY_TYPES = ["int8", "text", "text", "text", "int8", "int8", "bytea", "int8", "bytea", "bytea"]
@@ -63,6 +74,12 @@ _TRIGGERS = """
     FROM pg_trigger t JOIN pg_proc p ON p.oid = t.tgfoid
     WHERE t.tgrelid = 'records'::regclass AND t.tgenabled IN ('O', 'A') AND t.tgtype & 2 = 2
 """
+_DAMAGE = ("XX001", "XX002")
+_MISSING_PART = ("42P01", "42703")
+_NO_OPTIONS = (
+    "a connection pooler, such as PgBouncer, does not pass on the URL's `options`. Leave them out, "
+    "and choose the schema with ALTER ROLE ... SET search_path."
+)
 _BAD_URL = (
     "The PostgreSQL URL cannot be read. Write it like postgresql://user:password@host:5432/name, "
     "with @ / ? % and spaces in a password as %40 %2F %3F %25 and %20."
@@ -91,8 +108,21 @@ def _syntax() -> Syntax:
     )
 
 
+class _Connection(psycopg.Connection[Any]):
+    local_settings = ""
+    """Behind a pooler, the SQL with which each transaction starts. Otherwise empty."""
+
+    def begin(self, then: str = "") -> None:
+        self.execute(_BEGIN + self.local_settings + then, prepare=False)
+
+
 class Postgres(Database):
-    """A store in a database, or in one schema of it."""
+    """A store in a database, or in one schema of it.
+
+    Each connection puts the store's schema first on its search path, so `current_schema()` names
+    it, in lock keys too. A pooler may hand the session to another client after any transaction, so
+    behind one nothing is prepared, and each setting lasts for one transaction.
+    """
 
     syntax = _syntax()
     engine_url = "postgresql+psycopg://"
@@ -112,10 +142,13 @@ class Postgres(Database):
             raise TracestoreError(_BAD_URL)
         place = f"{host}{':' if port else ''}{port}/{dbname}"
         self.name = f"postgresql://{given['user'] + '@' if 'user' in given else ''}{place}"
-        self.identity = f"postgresql://{place} {given.get('options', '')}".rstrip()
+        self.identity = self._address = f"postgresql://{place} {given.get('options', '')}".rstrip()
         self.target = url
         timeout = {"connect_timeout": os.environ.get("PGCONNECT_TIMEOUT", "10")}
         self._parameters: dict[str, Any] = _DEFAULTS | timeout | given | {"client_encoding": "UTF8"}
+        self._search_path: str | None = None
+        """Fixed by the first connection, so that all later ones use the same table."""
+        self._writing_thread: int | None = None
 
     def missing(self) -> TracestoreError:
         return TracestoreError(
@@ -124,7 +157,7 @@ class Postgres(Database):
         )
 
     def connect(self, *, write: bool) -> Connection:
-        connection = psycopg.connect(autocommit=True, **self._parameters)
+        connection = _Connection.connect(autocommit=True, **self._parameters)
         try:
             encoding = connection.info.parameter_status("server_encoding")
             if encoding not in ("UTF8", "SQL_ASCII"):
@@ -132,12 +165,38 @@ class Postgres(Database):
                     f"{self.name} is in {encoding}, which cannot hold every record. Use a database "
                     "made with ENCODING 'UTF8'."
                 )
-            timeout = round(self.lock_timeout * 1000)
-            connection.execute(_SETTINGS.format(lock_timeout_ms=timeout))
+            self._configure(connection)
         except BaseException:
             connection.close()
             raise
         return connection
+
+    def _configure(self, connection: _Connection) -> None:
+        [(pid, synchronous, path, source, found, own)] = connection.execute(_ABOUT_SESSION)
+        # A pooler gives its clients a process id of its own making, for cancelling queries.
+        pooled = pid != connection.info.backend_pid
+        options = self._parameters.get("options", "")
+        if pooled and "search_path" in options and source not in ("client", "session"):
+            raise TracestoreError(f"Cannot use {self.name}: {_NO_OPTIONS}")
+        if self._search_path is None and (schema := found or own):
+            # A new store must not take another program's `alembic_version` for its own.
+            self._search_path = f"{schema}, {path}" if found else schema
+            if schema != "public" and "search_path" not in options:
+                self.identity = f"{self._address} {schema}"
+        settings = _SETTINGS | {
+            "lock_timeout": f"{round(self.lock_timeout * 1000)}ms",
+            "synchronous_commit": "on" if synchronous == "off" else synchronous,
+            "search_path": self._search_path or path,
+        }
+        calls = (
+            SQL("set_config({}, {}, {})").format(name, value, pooled)
+            for name, value in settings.items()
+        )
+        statement = f"SELECT {SQL(', ').join(calls).as_string(connection)}; "
+        if pooled:
+            connection.prepare_threshold, connection.local_settings = None, statement
+        else:
+            connection.execute(statement)
 
     def translate(self, error: Exception) -> TracestoreError:
         state = getattr(error, "sqlstate", None) or ""
@@ -153,9 +212,27 @@ class Postgres(Database):
             )
         if state == "3F000":
             return TracestoreError(f"{self.name}: {said}. Make it first, with CREATE SCHEMA.")
-        if state.startswith(("XX", "42")):
+        if advice := _pooler_advice(state, said):
+            return TracestoreError(f"Cannot use {self.name}: {said}. It seems that {advice}")
+        # An error that has a context arose in other code, such as a trigger that someone added.
+        context = error.diag.context if isinstance(error, psycopg.Error) else None
+        if state in _DAMAGE or (state in _MISSING_PART and not context):
             return StoreDamaged(f"{self.name} is damaged: {said}. Restore it from a sealed export.")
-        return StoreUnavailable(f"Cannot use {self.name}: {said}.")
+        within = f" ({context.splitlines()[0]})" if context else ""
+        return StoreUnavailable(f"Cannot use {self.name}: {said}{within}.")
+
+    def pin(self, connection: Connection) -> None:
+        """Keep the connection on one session, so that it can hold session locks behind a pooler.
+
+        That takes a transaction which never ends. It holds no snapshot, so it delays no vacuum.
+        The pooler ends the session when the connection closes. Run each later statement within
+        `connection.transaction()`, so that an error leaves this transaction usable.
+        """
+        if (
+            connection.local_settings
+            and connection.info.transaction_status == TransactionStatus.IDLE
+        ):
+            connection.begin("SET LOCAL idle_in_transaction_session_timeout = 0")
 
     def on_line(self, line: Line, work: Callable[[Connection], Any]) -> Any:
         """Do `work`, and once more on a new connection if the old one turns out to have died."""
@@ -175,8 +252,12 @@ class Postgres(Database):
         return connection.execute(compiled(Postgres, query), values, binary=True)
 
     def reading(self, work: Callable[[Connection], Any]) -> Any:
-        with self._reader.lock, self.translating():
-            return self.on_line(self._reader, work)
+        with self.translating():
+            # The writers that wait for this one may hold every other session of a pooler.
+            if self._writing_thread == threading.get_ident():
+                return work(self._writer.connection)
+            with self._reader.lock:
+                return self.on_line(self._reader, partial(_read, work))
 
     @contextmanager
     def writing(self) -> Iterator[Connection]:
@@ -185,7 +266,8 @@ class Postgres(Database):
             raise self.timed_out()
         try:
             with self.translating():
-                self.on_line(line, lambda connection: connection.execute(_BEGIN, prepare=False))
+                self.on_line(line, lambda connection: connection.begin(_TAKE_TURN))
+                self._writing_thread = threading.get_ident()
                 yield line.connection
                 line.connection.commit()
         except BaseException:
@@ -196,13 +278,18 @@ class Postgres(Database):
                 line.close()
             raise
         finally:
+            self._writing_thread = None
             line.lock.release()
 
     def insert(self, connection: Connection, rows: Iterable[Sealed]) -> None:
-        with connection.cursor().copy(_COPY) as copy:
+        cursor, sent = connection.cursor(), 0
+        with cursor.copy(_COPY) as copy:
             copy.set_types(_COPY_TYPES)
             for row in rows:
                 copy.write_row(row)
+                sent += 1
+        if cursor.rowcount != sent:
+            raise dropped_record()
 
     def tables(self, connection: Connection) -> dict[str, set[str]]:
         return {name: set(columns) for name, columns in connection.execute(_TABLES)}
@@ -212,6 +299,31 @@ class Postgres(Database):
 
     def lock_agent(self, agent: str) -> AgentLock:
         return _SessionClaim(self, agent)
+
+
+def _read(work: Callable[[Connection], Any], connection: _Connection) -> Any:
+    if not connection.local_settings:
+        return work(connection)
+    try:
+        connection.begin()
+        return work(connection)
+    finally:
+        if not connection.closed:
+            connection.rollback()
+
+
+def _pooler_advice(state: str, said: str) -> str | None:
+    """What to do, if the error is one that only a connection pooler causes."""
+    if "statement pooling" in said:
+        return "the pooler is in statement mode. Set its pool_mode to transaction or session."
+    if "unsupported startup parameter" in said:
+        return _NO_OPTIONS
+    if state in ("42P05", "26000"):
+        return (
+            "a connection pooler shares this session with other clients. Use PgBouncer, put the "
+            "pooler in session mode, or connect to the server itself."
+        )
+    return None
 
 
 class _Session:
@@ -227,12 +339,17 @@ class _Session:
 
     def _call(self, connection: Connection, function: str, agent: str) -> None:
         key = int.from_bytes(sha256(agent.encode(errors="replace")).digest()[:7])
-        connection.execute(f"SELECT {function}({key} # hashtext(current_schema()))")
+        with connection.transaction():
+            # The short wait lets the server notice that an earlier holder has just died.
+            connection.execute(
+                "SET LOCAL lock_timeout = '500ms'; "
+                f"SELECT {function}({key} # hashtext(current_schema()))"
+            )
 
     def take(self, agent: str) -> None:
         def lock(connection: Connection) -> None:
-            # The short wait lets the server notice that an earlier holder has just died.
-            connection.execute("SET lock_timeout = '500ms'")
+            self.store.pin(connection)
+            connection.execute("SELECT")  # This fails if the session has ended, with its locks.
             if self.holders.get(agent) is not connection:
                 self._call(connection, "pg_advisory_lock", agent)
                 self.holders[agent] = connection

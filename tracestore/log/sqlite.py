@@ -14,7 +14,7 @@ from sqlalchemy.dialects import sqlite
 
 from tracestore.log.chain import Sealed
 from tracestore.log.database import Connection, Database
-from tracestore.log.errors import KeyTaken, StoreDamaged, StoreUnavailable
+from tracestore.log.errors import KeyTaken, StoreDamaged, StoreUnavailable, dropped_record
 from tracestore.log.locks import AgentLock, AppendLock, FileClaim, close_idle
 from tracestore.log.queries import Query, Syntax
 from tracestore.log.schema import COLUMNS, SQLITE_TRIGGERS, records
@@ -236,7 +236,7 @@ def _insert(connection: Connection, values: list[object]) -> None:
         rows = 1 << (len(values) // len(COLUMNS)).bit_length() - 1
         done = connection.execute(_insert_statement(rows), values[: rows * len(COLUMNS)])
         if done.rowcount != rows:
-            raise StoreDamaged("The database dropped a new record. Run `tracestore verify`.")
+            raise dropped_record()
         values = values[rows * len(COLUMNS) :]
 
 
