@@ -83,6 +83,29 @@ def test_a_read_names_a_damaged_record(cli, store, edit, command):
     assert "position 3 is damaged" in cli(*command, exits=2).stderr
 
 
+def test_a_report_replaces_a_page_and_no_other_file(cli, store, tmp_path):
+    cli("export", "--out", "t.jsonl")
+    (tmp_path / "notes").write_text("mine")
+    before = contents(tmp_path)
+    for name in ("t.jsonl", "notes"):
+        assert "no web page" in cli("report", "desk-1", "--out", name, exits=2).stderr
+    assert contents(tmp_path) == before
+    (tmp_path / "empty").touch()
+    (tmp_path / "old.HTML").write_text("<p>")
+    for name in ("empty", "empty", "old.HTML"):
+        cli("report", "desk-1", "--out", name)
+        assert "desk-1" in (tmp_path / name).read_text()
+
+
+@pytest.mark.parametrize("command", ["export", "export --sealed", "report desk-1"])
+def test_no_output_replaces_another_database(cli, store, tmp_path, command):
+    with filled(tmp_path / "live.db") as live:
+        (tmp_path / "copy.html").write_bytes((tmp_path / "live.db").read_bytes())
+        live.append([row("in the WAL")])
+        for name in ("live.db", "live.db-wal", "copy.html"):
+            assert "is a database" in cli(*command.split(), "--out", name, exits=2).stderr
+
+
 def test_a_file_that_cannot_be_made_is_named_as_it_was_given(cli, store):
     name = "n" * 250
     assert f"Cannot write {name}: " in cli("export", "--out", name, exits=2).stderr

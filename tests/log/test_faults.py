@@ -8,9 +8,9 @@ import pytest
 
 from tests.benchmarks.fleet import Fleet
 from tests.log.faults import wait_for
-from tests.log.tools import filled, python, row
+from tests.log.tools import crashed_copy, filled, owner, python, row
 from tests.support import ROOT, read_lines
-from tracestore.log.errors import StoreUnavailable
+from tracestore.log.errors import StoreDamaged, StoreUnavailable
 from tracestore.log.log import Appended, Log
 from tracestore.log.verify import verify
 from tracestore.replay.errors import TracestoreError
@@ -35,8 +35,9 @@ from tracestore.log.log import Log
 extend = Log._extend
 
 def die_in_the_second_batch(log, connection, batch):
+    earlier = log.head().seq
     extend(log, connection, batch)
-    if log.head().seq:
+    if earlier:
         os.kill(os.getpid(), signal.SIGKILL)
 
 Log._extend = die_in_the_second_batch
@@ -94,6 +95,72 @@ def test_a_write_that_the_system_cuts_short_leaves_no_trace(tmp_path):
         output, _ = python(FAILING_WRITES, log.target).communicate()
         assert output.splitlines() == ["True 7", "100"]
         assert verify(log, deep=True).ok
+
+
+NO_ROOM = """
+import io, resource, sys
+from tests.log.tools import row
+from tracestore.cli.main import main
+from tracestore.log.errors import StoreUnavailable
+from tracestore.log.log import Log
+
+sys.stderr = io.StringIO()  # Under pytest it is a file, which could not grow either.
+room = resource.getrlimit(resource.RLIMIT_FSIZE)
+resource.setrlimit(resource.RLIMIT_FSIZE, (0, room[1]))
+for command in ("verify", "audit", "state desk-1", "export --sealed"):
+    main(["--db", sys.argv[1], *command.split()], standalone_mode=False)
+log = Log(sys.argv[1])
+try:
+    log.append([row("new")])
+except StoreUnavailable as error:
+    print("full" in str(error), log.head().seq)
+resource.setrlimit(resource.RLIMIT_FSIZE, room)
+print(log.append([row("new")]).appended, log.head().seq)
+"""
+
+
+@pytest.mark.parametrize("crashed", [False, True])
+def test_a_store_that_nothing_has_open_is_read_and_backed_up_with_no_room(cli, tmp_path, crashed):
+    path = (
+        crashed_copy(tmp_path / "full", tmp_path) if crashed else filled(tmp_path / "a.db").target
+    )
+    output, _ = python(NO_ROOM, path).communicate()
+    *printed, refused, later = output.splitlines()
+    assert (refused, later) == ("True 7", "1 8")
+    assert printed[0].startswith("OK: the chain of 7 records")
+    assert "Restored 7" in cli("restore", "-", stdin="\n".join(printed[-8:])).stdout
+
+
+@pytest.mark.parametrize("replaced", [True, False], ids=["replaced", "deleted"])
+def test_nothing_is_acknowledged_into_a_file_that_is_no_longer_the_store(tmp_path, replaced):
+    path = tmp_path / "store.db"
+    with filled(path) as log:
+        log.append([row("before")])
+        for part in tmp_path.glob("store.db*"):
+            part.unlink()
+        if replaced:
+            filled(path, [row("theirs")])
+        for call in (log.head, lambda: log.append([row("lost")])):
+            with pytest.raises(TracestoreError, match="replaced, moved or deleted"):
+                call()
+        log.close()
+        if replaced:
+            log.append([row("after")])
+            assert [entry.id for entry in log.scan()] == ["theirs", "after"]
+        else:
+            with pytest.raises(TracestoreError, match="There is no store"):
+                log.append([row("after")])
+            assert not path.exists()
+
+
+def test_a_failing_trigger_of_someone_elses_is_no_damage(tmp_path):
+    with filled(tmp_path / "store.db") as log, owner(log.target) as sql:
+        sql("CREATE TRIGGER t AFTER INSERT ON records BEGIN INSERT INTO absent VALUES (1); END")
+        with pytest.raises(StoreUnavailable, match=r"no such table: main\.absent"):
+            log.append([row("x")])
+        sql("DROP TABLE records")
+        with pytest.raises(StoreDamaged):
+            log.head()
 
 
 def test_a_server_restart_is_an_outage_and_no_more(postgres_server, postgres_url):

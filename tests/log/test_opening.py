@@ -33,6 +33,12 @@ def test_one_store_has_many_spellings(tmp_path, monkeypatch):
         ("no/such.db", "is not a folder"),
         ("mysql://me:secret@localhost/db", "mysql:// URL"),
         ("sqlite://traces.db", "three slashes"),
+        ("sqlite:///a.db?timeout=30", "no `.options`"),
+        ("sqlite:///file:a.db?mode=ro&uri=true", "no `.options`"),
+        ("sqlite:///:memory:?cache=shared", "no `.options`"),
+        ("a.db?timeout=30", "no `.options`"),
+        ("file:a.db", "no `file:`"),
+        ("sqlite:a.db", "sqlite:///traces.db"),
         ("postgresql:/me:secret@localhost/db", "neither a path nor a URL"),
         ("dbname=traces password=secret", "neither a path nor a URL"),
     ],
@@ -43,6 +49,13 @@ def test_a_bad_name_makes_no_file(name, message, tmp_path, monkeypatch):
         Log(name)
     assert "secret" not in str(caught.value)
     assert contents(tmp_path) == {}
+
+
+def test_a_store_that_was_made_under_a_name_with_options_still_opens(tmp_path):
+    filled(tmp_path / "a.db")
+    (tmp_path / "a.db").rename(tmp_path / "a.db?timeout=30")
+    with Log(f"sqlite:///{tmp_path}/a.db?timeout=30") as log:
+        assert log.head().seq == 7
 
 
 def test_a_missing_store_says_what_exists(tmp_path):
@@ -95,6 +108,7 @@ def test_sqlite_syncs_every_commit_to_a_wal(tmp_path):
     with Log(tmp_path / "store.db") as log, log.database.writing() as connection:
         assert connection.execute("PRAGMA journal_mode").fetchone() == ("wal",)
         assert connection.execute("PRAGMA synchronous").fetchone() == (2,)
+        assert connection.execute("PRAGMA fullfsync").fetchone() == (1,)
 
 
 def test_a_closed_writer_leaves_its_records_in_the_main_file(tmp_path):

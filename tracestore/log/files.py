@@ -29,6 +29,8 @@ def whole_file(out: File, log: Log) -> Iterator[BinaryIO]:
         with open(out, "wb") as device:
             yield device
         return
+    if _belongs_to_a_database(path):
+        raise TracestoreError(f"{out} is a database, or a part of one. Name another file.")
     if not path.parent.is_dir():
         raise TracestoreError(f"Cannot write {out}: {path.parent} is not a folder.")
     draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.part")
@@ -46,3 +48,21 @@ def whole_file(out: File, log: Log) -> Iterator[BinaryIO]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def starts_with(path: str | os.PathLike[str], opening: bytes) -> bool:
+    """Whether there is a readable file at `path` that starts so."""
+    try:
+        with open(path, "rb") as file:
+            return file.read(len(opening)) == opening
+    except OSError:
+        return False
+
+
+def _belongs_to_a_database(path: Path) -> bool:
+    # A store is known by its lock file first: to open and close it would drop this process's locks.
+    stores = (str(path).removesuffix(end) for end in _PARTS_OF_A_STORE)
+    return path.exists() and (
+        any(os.path.exists(f"{store}-lock") for store in stores)
+        or starts_with(path, b"SQLite format 3\0")
+    )

@@ -1,6 +1,7 @@
 """What is particular to SQLite: files, pragmas and the file lock."""
 
 import os
+import re
 import sqlite3
 import uuid
 from collections.abc import Callable, Iterable, Iterator
@@ -25,11 +26,20 @@ MEMORY = ":memory:"
 
 _MOST_ROWS, _MOST_BYTES = 256, 2**20
 """The most that one INSERT carries."""
+# On macOS a plain fsync leaves the data in the drive's cache. Other systems ignore `fullfsync`.
 _WRITING_PRAGMAS = """
-    PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
+    PRAGMA fullfsync = ON; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
     PRAGMA cache_size = -32000; PRAGMA journal_size_limit = 67108864; PRAGMA temp_store = MEMORY
 """
-_READING_PRAGMAS = "PRAGMA query_only = ON; PRAGMA cache_size = -8000"
+# A reader may checkpoint as it closes. The last statement makes it open the WAL and its index.
+_READING_PRAGMAS = """
+    PRAGMA fullfsync = ON; PRAGMA query_only = ON; PRAGMA cache_size = -8000; PRAGMA schema_version
+"""
+_NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN)
+_OUR_PART_IS_BAD = re.compile(
+    r"no such table: (records|alembic_version)$|no such column|table records has no column"
+    r"|Could not decode to UTF-8"
+).match
 _UNLOCKED_VFS = "win32-none" if os.name == "nt" else "unix-none"
 _ADVICE = {
     sqlite3.SQLITE_FULL: "The disk is full. Free some space, and try again.",
@@ -71,6 +81,9 @@ class Sqlite(Database):
         self.target = self.identity = os.path.realpath(os.path.expanduser(path))
         self._unlocked_view: list[object] | None = None
         """What the files looked like when they were opened for reading without locks."""
+        self._file: tuple[int, int] | None = None
+        """The device and inode of the file that the connections have open."""
+        self._was_there = False
 
     def exists(self) -> bool:
         if os.path.isdir(self.target):
@@ -93,7 +106,18 @@ class Sqlite(Database):
         )
 
     def connect(self, *, write: bool) -> Connection:
-        options = "mode=rwc" if write else self._reading_options()
+        if self._was_there and not self.exists():
+            raise self.missing()
+        try:
+            connection = self._connect("mode=rwc" if write else self._reading_options(), write)
+        except sqlite3.OperationalError as error:
+            if write or _code(error) not in _NO_ROOM:
+                raise
+            connection = self._connect(self._options_with_no_room(), write)
+        self._file, self._was_there = self._file or _file_at(self.target), True
+        return connection
+
+    def _connect(self, options: str, write: bool) -> Connection:
         uri = f"{Path(self.target).as_uri()}?{options}"
         connection = _connect(uri, _Writing if write else sqlite3.Connection, self.lock_timeout)
         try:
@@ -121,11 +145,31 @@ class Sqlite(Database):
         self._unlocked_view = self._view()
         return f"mode=ro&vfs={_UNLOCKED_VFS}" if has_wal else "mode=ro&immutable=1"
 
+    def _options_with_no_room(self) -> str:
+        """How to read on a full disk, where SQLite cannot make the shared index of the WAL."""
+        self._unlocked_view = self._view()
+        wal = f"{self.target}-wal"
+        has_records = os.path.exists(wal) and os.path.getsize(wal)
+        return "mode=ro&readonly_shm=1" if has_records else "mode=ro&immutable=1"
+
+    def _require_same_file(self) -> None:
+        """A connection follows its file anywhere, and would acknowledge what nobody can find."""
+        if self._file is not None and self._file != _file_at(self.target):
+            raise TracestoreError(
+                f"{self.name} was replaced, moved or deleted while it was open here. Start this "
+                "program again. To swap a store's file, first stop all that use it."
+            )
+
+    def close(self) -> None:
+        super().close()
+        self._file = None
+
     def _view(self) -> list[object]:
         paths = filter(os.path.exists, (self.target + end for end in ("", "-wal", "-shm")))
         return [(status.st_size, status.st_mtime_ns) for status in map(os.stat, paths)]
 
     def reading(self, work: Callable[[Connection], Any]) -> Any:
+        self._require_same_file()
         # What is read-only to this user may still be written by its owner.
         if self._unlocked_view is not None and self._unlocked_view != self._view():
             self._reader.close()
@@ -152,7 +196,7 @@ class Sqlite(Database):
             return self.timed_out()
         if isinstance(error, OSError):
             return StoreUnavailable(f"Cannot use {error.filename or self.name}: {error.strerror}.")
-        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        code = _code(error)
         if code == sqlite3.SQLITE_CONSTRAINT:
             return KeyTaken(f"{self.name} refused a record: {error}.")
         if code == sqlite3.SQLITE_NOTADB:
@@ -160,8 +204,7 @@ class Sqlite(Database):
                 f"{self.name} is not a tracestore database, and was left as it is. If it is a "
                 "trace, load it with `tracestore ingest`; --db names the store to load it into."
             )
-        # Text that is not UTF-8 has no code, and a missing table or column has the general one.
-        if code in (0, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CORRUPT):
+        if code == sqlite3.SQLITE_CORRUPT or _OUR_PART_IS_BAD(str(error)):
             return StoreDamaged(f"{self.name} is damaged: {error}. Restore a sealed export of it.")
         advice = _ADVICE.get(code, "Try again.")
         return StoreUnavailable(f"Cannot use {self.name}: {error}. {advice}")
@@ -187,7 +230,10 @@ class Sqlite(Database):
         line = self._writer
         try:
             with self._turn(), line.lock:
+                self._require_same_file()
                 if line.connection is None:
+                    if self._unlocked_view is not None:
+                        self._reader.close()  # The writer would share its read-only index.
                     line.connection = self.connect(write=True)
                 connection = line.connection
                 try:
@@ -228,6 +274,20 @@ class Sqlite(Database):
     def damage(self) -> list[str]:
         found = self.reading(lambda c: c.execute("PRAGMA integrity_check(5)").fetchall())
         return [message for (message,) in found if message != "ok"]
+
+
+def _code(error: Exception) -> int:
+    """SQLite's primary result code, or 0 for an error of the driver's own."""
+    code: int = getattr(error, "sqlite_errorcode", 0)
+    return code & 0xFF
+
+
+def _file_at(path: str) -> tuple[int, int] | None:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino
 
 
 def _insert(connection: Connection, values: list[object]) -> None:

@@ -10,6 +10,8 @@ from tracestore.replay.errors import TracestoreError
 _URL = re.compile(r"\s*([a-z][a-z0-9]+)(?:\+\w+)?://(.*)", re.IGNORECASE | re.DOTALL)
 # A mistyped URL or a libpq connection string would become a file with a password in its name.
 _MEANT_FOR_POSTGRES = re.compile(r"^\W*postgres(ql)?(\+\w+)?:|\b(password|dbname)\s*=", re.I)
+# Options, and SQLite's own URIs, would likewise become part of the name of a new, empty store.
+_MEANT_FOR_SQLITE = re.compile(r"^(file|sqlite3?):|\?\w+=[^/]*$", re.IGNORECASE)
 _FORMS = "Give the path of a SQLite file, or a URL like postgresql://user@host/database."
 
 
@@ -27,6 +29,11 @@ def database_at(target: str | os.PathLike[str]) -> Database:
         path = rest[1:] or ":memory:"
     elif not path.strip() or "\0" in path or _MEANT_FOR_POSTGRES.search(path):
         raise TracestoreError(f"The store's name is neither a path nor a URL. {_FORMS}")
+    if _MEANT_FOR_SQLITE.search(path) and not os.path.isfile(os.path.expanduser(path)):
+        raise TracestoreError(
+            "A SQLite store is named by its path, as in traces.db or sqlite:///traces.db, with no "
+            "`file:` before it and no `?options` after it. tracestore sets the options itself."
+        )
 
     from tracestore.log.sqlite import MEMORY, Memory, Sqlite
 

@@ -7,9 +7,10 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from tracestore.log.files import whole_file
+from tracestore.log.files import starts_with, whole_file
 from tracestore.log.log import Log
 from tracestore.reading.agent_history import load_history, require_fact
+from tracestore.replay.errors import TracestoreError
 from tracestore.replay.explain.causes import headline
 from tracestore.replay.explain.narration import summary
 from tracestore.replay.history.facts import CommitFact, Fact
@@ -56,8 +57,19 @@ def write_report(
 ) -> Path:
     """Write the report to `out`, whole or not at all."""
     with whole_file(out, log) as file:
+        if _holds_other_data(Path(out)):
+            raise TracestoreError(
+                f"{out} already exists and is no web page, so it was left as it is. --out names "
+                "the page to write, such as report.html."
+            )
         file.write(report_page(log, agent, around=around))
     return Path(out)
+
+
+def _holds_other_data(path: Path) -> bool:
+    if path.suffix.lower() in (".html", ".htm") or not path.is_file():
+        return False
+    return bool(path.stat().st_size) and not starts_with(path, b"<!doctype html>")
 
 
 def report_page(log: Log, agent: str, *, around: str | None = None, live: bool = False) -> bytes:
