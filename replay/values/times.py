@@ -12,7 +12,16 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _YEAR_2000, _YEAR_2100 = 946_684_800, 4_102_444_800
 _EPOCH_TEXT = re.compile(r"[0-9]{9,}(\.[0-9]+)?").fullmatch
-_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}").fullmatch
+_DATE = re.compile(
+    r"([0-9]{4}-[0-9]{2}-[0-9]{2})( *(?:Z|UTC|GMT)|(?: +-| *\+| *(?:UTC|GMT)[+-])[0-9:]+)?",
+    re.IGNORECASE,
+).fullmatch
+"""A date alone, and its zone if it has one."""
+_TIME_OR_OFFSET = re.compile(
+    r"([0-9]{4}-[0-9]{2}-[0-9]{2})-(0[0-9]|1[0-2])(?::?(00|30))?"
+).fullmatch
+"""A date, and then what may be a time of day or an offset that some zone west of UTC has."""
+_LEAP_SECOND = re.compile(r"(?:(?<=[0-9]{2}:[0-9]{2}:)|(?<=T[0-9]{4}))60(?:[.,][0-9]+)?")
 _ZONE_SPELLING = re.compile(r"\s*(?:UTC|GMT)$|\s+(?:UTC|GMT)?(?=[+-][0-9:]+$|Z$)")
 
 
@@ -29,17 +38,10 @@ def parse_time(value: Any, timezone: tzinfo | None = None) -> datetime:
         except ValueError:
             pass
     if isinstance(value, datetime):
-        moment = datetime.combine(value.date(), value.timetz())
-    elif isinstance(value, str) and not _EPOCH_TEXT(value):
-        moment = _from_text(value)
-    else:
-        return _from_epoch(value)
-    try:
-        if moment.utcoffset() is None:
-            moment = _placed(moment, timezone, value)
-        return moment.astimezone(UTC)
-    except OverflowError:
-        raise ValueError(f"is outside the years 1 to 9999 ({_quoted(value)})") from None
+        return _in_utc(datetime.combine(value.date(), value.timetz()), timezone, value)
+    if isinstance(value, str) and not _EPOCH_TEXT(value):
+        return _from_text(value, timezone)
+    return _from_epoch(value)
 
 
 def optional_time(name: str, value: Any, timezone: tzinfo | None = None) -> datetime | None:
@@ -54,8 +56,8 @@ def window(
     since: Any, until: Any, timezone: tzinfo | None = None, prefix: str = ""
 ) -> tuple[datetime | None, datetime | None]:
     """Both ends of a span of time. A date alone as `until` stands for all of that day."""
-    if isinstance(until, str) and _DATE(until.strip()):
-        until = f"{until.strip()}T23:59:59.999999"
+    if isinstance(until, str) and (date := _DATE(until.strip())):
+        until = f"{date[1]}T23:59:59.999999{date[2] or ''}"
     start = optional_time(f"{prefix}since", since, timezone)
     end = optional_time(f"{prefix}until", until, timezone)
     if start and end and start > end:
@@ -67,16 +69,40 @@ def _quoted(written: Any) -> str:
     return dumps(str(written)[:80])
 
 
-def _from_text(text: str) -> datetime:
-    tidy = _ZONE_SPELLING.sub(
-        lambda match: "Z" if match.end() == len(match.string) else "", text[:80].strip().upper()
-    )
+def _from_text(text: str, timezone: tzinfo | None) -> datetime:
+    tidy = text[:80].strip().upper()
+    if doubtful := _TIME_OR_OFFSET(tidy):
+        day, clock = doubtful[1], f"{doubtful[2]}:{doubtful[3] or '00'}"
+        raise ValueError(
+            f"is ambiguous ({_quoted(text)}): {clock} may be the time of day or the date's offset. "
+            f'Write "{day}T{clock}" or "{day}T00:00-{clock}"'
+        )
+    if date := _DATE(tidy):
+        tidy = f"{date[1]}T00:00{date[2] or ''}"
+    tidy = _ZONE_SPELLING.sub(lambda match: "Z" if match.end() == len(match.string) else "", tidy)
+    # `datetime` has no leap second. The last microsecond before it keeps times in their order.
+    tidy, leaps = _LEAP_SECOND.subn("59.999999", tidy, count=1)
     try:
-        return datetime.fromisoformat(tidy)
+        moment = datetime.fromisoformat(tidy)
     except ValueError:
         raise ValueError(
             f'is not an ISO 8601 time ({_quoted(text)}). Write it like "2026-03-02T10:00:00Z"'
         ) from None
+    moment = _in_utc(moment, timezone, text)
+    if leaps and (moment.hour, moment.minute) != (23, 59):
+        raise ValueError(
+            f"has 60 as its second ({_quoted(text)}), which only a leap second at 23:59 UTC has"
+        )
+    return moment
+
+
+def _in_utc(moment: datetime, timezone: tzinfo | None, written: Any) -> datetime:
+    try:
+        if moment.utcoffset() is None:
+            moment = _placed(moment, timezone, written)
+        return moment.astimezone(UTC)
+    except OverflowError:
+        raise ValueError(f"is outside the years 1 to 9999 ({_quoted(written)})") from None
 
 
 def _placed(moment: datetime, timezone: tzinfo | None, written: Any) -> datetime:
