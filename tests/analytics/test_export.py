@@ -32,6 +32,10 @@ def test_one_agent_with_empty_views(samples, tmp_path):
     assert folders == [tmp_path / "out" / view for view in VIEWS]
     assert read(folders[0], "SELECT agent, count(*) FROM exported GROUP BY 1") == [("desk-2", 10)]
     assert read(tmp_path / "out/findings", "SELECT code FROM exported") == []
+    for view in VIEWS:
+        described = read(tmp_path / "out" / view, "DESCRIBE exported")
+        assert [column[0] for column in described] == [*columns_of(view), "ts_date"]
+        assert described[-1][1] == "DATE"
     with pytest.raises(TracestoreError, match="desk-7"):
         samples.export_parquet(tmp_path / "more", agent="desk-77")
 

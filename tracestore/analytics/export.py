@@ -58,14 +58,16 @@ def _write(engine: DuckDBPyConnection, view: str, paths: list[Path], folder: Pat
         f"{name}::VARCHAR AS {name}" if sql == "JSON" else name
         for name, sql in columns_of(view).items()
     )
+    columns += ", ts::DATE AS ts_date"
     folder.mkdir()
-    if not paths:
-        empty = literal(folder / "empty.parquet")
-        engine.execute(f"COPY (SELECT {columns} FROM ({no_rows(view)})) TO {empty}")
     # One file at a time, as DuckDB holds what it partitions in memory.
     for number, path in enumerate(paths):
         engine.execute(
-            f"COPY (SELECT {columns}, ts::DATE AS ts_date FROM ({rows_in(view, [path])})) "
+            f"COPY (SELECT {columns} FROM ({rows_in(view, [path])})) "
             f"TO {literal(folder)} (FORMAT parquet, COMPRESSION zstd, PARTITION_BY ts_date, "
             f"FILENAME_PATTERN 'part-{number}-{{i}}', OVERWRITE_OR_IGNORE)"
         )
+    if not any(folder.iterdir()):
+        # With no day to name a folder after, the file itself has to hold `ts_date`.
+        empty = literal(folder / "empty.parquet")
+        engine.execute(f"COPY (SELECT {columns} FROM ({no_rows(view)})) TO {empty}")

@@ -14,8 +14,10 @@ from tracestore.analytics.engine import confine, no_rows, open_engine
 from tracestore.replay.errors import TracestoreError
 from tracestore.replay.values.codec import loads
 
-_COMMENTS = r"(?:\s|--[^\n]*+|/\*.*?\*/)*+"
-_EXPLAIN = re.compile(rf"{_COMMENTS}EXPLAIN\s+(?:ANALY[SZ]E\s+)?", re.IGNORECASE | re.DOTALL)
+_EXPLAIN = re.compile(r"explain (analy[sz]e )?(\( (analy[sz]e|format) [^()]*\) )?").match
+"""What stands before the statement that is explained, as tokens with a space after each."""
+_TOKEN = re.compile(rb"\w+|[()]").match
+_MOST_OPTION_TOKENS = 32
 _QUOTED = re.compile(r"""'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/""", re.DOTALL)
 _WRITES = re.compile(r"COPY|INSERT|UPDATE|DELETE|MERGE_INTO")
 
@@ -60,8 +62,8 @@ def _views_read(cursor: DuckDBPyConnection, sql: str) -> frozenset[str]:
     if not statements:
         raise bad_sql('The SQL is empty. Try "SELECT * FROM findings".')
     kind = statements[0].type
-    if kind == StatementType.EXPLAIN and (prefix := _EXPLAIN.match(sql)):
-        return _views_read(cursor, sql[prefix.end() :])
+    if kind == StatementType.EXPLAIN and (explained := _explained(sql)):
+        return _views_read(cursor, explained)
     if _is_pivot(sql, statements):
         # Its columns depend on the data, so it has no plan yet.
         return frozenset(VIEWS.keys() & re.findall(r"\w+", sql.lower()))
@@ -79,6 +81,17 @@ def _views_read(cursor: DuckDBPyConnection, sql: str) -> frozenset[str]:
         raise _not_a_query()
     scanned = (str(step.get("extra_info", {}).get("Table")).rpartition(".")[2] for step in steps)
     return frozenset(VIEWS.keys() & scanned)
+
+
+def _explained(sql: str) -> str | None:
+    """What follows EXPLAIN and its options. DuckDB's own tokenizer says where comments end."""
+    text = sql.encode()
+    starts = [start for start, kind in duckdb.tokenize(sql) if kind != duckdb.token_type.comment]
+    tokens = (_TOKEN(text, start) for start in starts[:_MOST_OPTION_TOKENS])
+    prefix = _EXPLAIN(
+        "".join(f"{token[0].decode().lower()} " if token else "? " for token in tokens)
+    )
+    return prefix and text[starts[prefix[0].count(" ")] :].decode()
 
 
 def _is_pivot(sql: str, statements: list[duckdb.Statement]) -> bool:
