@@ -38,6 +38,12 @@ def test_backup_and_restore_through_a_pipe(cli, store):
     assert loads(restored.stdout) == loads(cli("head", "--json").stdout)
 
 
+def test_a_backup_that_powershell_saved_as_utf_16_is_restored(cli, store):
+    saved = cli("export", "--sealed").stdout.replace("\n", "\r\n").encode("utf-16")
+    assert "cut off" in cli("--db", "new.db", "restore", "-", stdin=saved[:-21], exits=2).stderr
+    assert cli("head").stdout in cli("--db", "new.db", "restore", "-", stdin=saved).stdout
+
+
 def test_verify_takes_what_head_prints(cli, store):
     head = cli("head").stdout
     result = loads(cli("verify", "--head", head, "--json").stdout)

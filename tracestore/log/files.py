@@ -46,6 +46,8 @@ def whole_file(out: File, log: Log) -> Iterator[BinaryIO]:
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
+    except OSError as error:
+        raise TracestoreError(f"Cannot write {out}: {error.strerror}.") from None
     finally:
         draft.unlink(missing_ok=True)
 

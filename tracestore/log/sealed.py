@@ -7,7 +7,7 @@ line is one record, with its body as a string, so that any JSON reader gets the 
 import os
 import shutil
 import tempfile
-from codecs import BOM_UTF8
+from codecs import BOM_UTF8, iterdecode
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
@@ -15,6 +15,7 @@ from typing import Annotated, BinaryIO
 
 import msgspec
 
+from tracestore.decoding import encoding_of
 from tracestore.log import queries, revisions
 from tracestore.log.chain import GENESIS, Sealed, Walk
 from tracestore.log.errors import KeyTaken, StoreDamaged
@@ -141,7 +142,23 @@ def _rereadable(source: File) -> Iterator[tuple[BinaryIO, str]]:
             shutil.copyfileobj(file, copy)
             copy.seek(0)
             file = copy
+        encoding = encoding_of(file.read(2))
+        file.seek(0)
+        if encoding == "utf-16":
+            file = stack.enter_context(_as_utf_8(file, name))
         yield file, name
+
+
+@contextmanager
+def _as_utf_8(file: BinaryIO, name: str) -> Iterator[BinaryIO]:
+    with tempfile.TemporaryFile() as copy:
+        try:
+            blocks = iterdecode(iter(partial(file.read, 2**20), b""), "utf-16")
+            copy.writelines(block.encode() for block in blocks)
+        except UnicodeError:
+            raise _refusal(f"{name} is cut off or damaged: it is not valid UTF-16") from None
+        copy.seek(0)
+        yield copy
 
 
 def _header(line: bytes, name: str) -> _Header:
@@ -152,7 +169,7 @@ def _header(line: bytes, name: str) -> _Header:
     except (ValueError, RecursionError):
         raise TracestoreError(
             f"{name} does not start with the first line of a sealed export. Give the file as "
-            "`tracestore export --sealed` wrote it: uncompressed, in UTF-8 and not reformatted. "
+            "`tracestore export --sealed` wrote it: uncompressed and not reformatted. "
             "Plain records go in with `tracestore ingest`."
         ) from None
     raise TracestoreError(
