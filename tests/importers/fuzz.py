@@ -82,6 +82,42 @@ def _anthropic():
     ]
 
 
+def _gemini():
+    call = {"functionCall": {"name": "quote", "args": {"s": 1}}}
+    gave = {"functionResponse": {"name": "quote", "response": {"price": 1}}}
+    asks = {"role": "model", "parts": [{"text": "Hm.", "thought": True}, {"text": "Wait."}, call]}
+    chat = [{"role": "user", "parts": [{"text": "X?"}]}, asks, {"role": "user", "parts": [gave]}]
+    reply = {"candidates": [{"content": asks, "finishReason": "STOP"}], "responseId": "r"}
+    logged = [(chat[:1], reply), (chat, [reply]), (chat, _events(reply))]
+    return [
+        [{"contents": chat, "systemInstruction": {"parts": [{"text": "Trade."}]}}, chat, *chat],
+        [{"request": {"contents": m}, "response": r} for m, r in logged],
+    ]
+
+
+def _bedrock():
+    use = {"toolUse": {"toolUseId": "t" * 24, "name": "quote", "input": {"s": 1}}}
+    gave = {"toolResult": {"toolUseId": "t" * 24, "content": [{"json": {"price": 1}}]}}
+    asks = {"role": "assistant", "content": [{"text": "Wait."}, use]}
+    chat = [
+        {"role": "user", "content": [{"text": "X?"}]},
+        asks,
+        {"role": "user", "content": [gave]},
+    ]
+    events = [
+        {"messageStart": {"role": "assistant"}},
+        {"contentBlockStart": {"contentBlockIndex": 0, "start": use}},
+        {"contentBlockDelta": {"contentBlockIndex": 0, "delta": {"toolUse": {"input": "{}"}}}},
+        {"messageStop": {"stopReason": "tool_use"}},
+    ]
+    reply = {"output": {"message": asks}, "stopReason": "tool_use"}
+    logged = [(chat[:1], reply), (chat, events), (chat, {"stream": events})]
+    return [
+        [{"messages": chat, "system": [{"text": "Trade."}]}, chat],
+        [{"request": {"messages": m}, "response": r} for m, r in logged],
+    ]
+
+
 def _otlp():
     pairs = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "quote"}
     span = {"traceId": "a" * 32, "spanId": "b" * 16, "parentSpanId": "c" * 16, "name": "quote"}
@@ -99,6 +135,7 @@ def samples(more=()):
     """Each format's sample files, as lists of documents. `more` holds FORMAT=FILE."""
     native = [_documents(path) for path in sorted(SAMPLES.glob("*.jsonl"))]
     found = {"native": native, "openai": _openai(), "anthropic": _anthropic(), "otlp": _otlp()}
+    found |= {"gemini": _gemini(), "bedrock": _bedrock()}
     for name, _, path in (text.partition("=") for text in more):
         found[name].append(_documents(path))
     return found

@@ -377,7 +377,7 @@ def test_skip_bad_before_a_glob_does_not_destroy_the_first_trace(cli, packed):
 
 def test_skip_bad_replaces_its_own_earlier_file(cli):
     for text in ("first", "second"):
-        Path("t").write_text(text)
+        Path("t").write_bytes(stream(fill()).read() + f"\n{text}".encode())
         cli("ingest", "t", "--skip-bad", "bad")
     assert [entry["text"] for entry in read_lines(Path("bad"))] == ["second"]
     assert "needs the name of a file" in cli("ingest", "t", "--skip-bad", "-", exits=2).stderr

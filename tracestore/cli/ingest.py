@@ -22,9 +22,11 @@ if TYPE_CHECKING:
 @click.option(
     "--format",
     "format_name",
-    type=click.Choice(["native", "otlp", "openai", "anthropic"], case_sensitive=False),
+    type=click.Choice(
+        ["native", "auto", "otlp", "openai", "anthropic", "gemini", "bedrock"], case_sensitive=False
+    ),
     default="native",
-    help="What the files hold. Default: native, which is tracestore's own records.",
+    help="What the files hold; auto looks at each. Default: native, tracestore's own records.",
 )
 @click.option("--agent", metavar="NAME", help="Name or rename the agent of every record.")
 @options.timezone_option
@@ -111,6 +113,10 @@ def _remark(result: Ingested, skip_bad: str | None) -> None:
             "The log keeps the first:"
         )
         output.note("\n".join(f"  {output.safe(text)}" for text in result.differences))
+        output.note(
+            "If the stored records are wrong, such as from an earlier release, import the files "
+            "again with a new --agent NAME, and use that agent."
+        )
     if result.skipped:
         bad = counted(result.skipped, "bad record")
         output.note(f"Skipped {bad}, now in {skip_bad}:" if skip_bad else f"Would skip {bad}:")

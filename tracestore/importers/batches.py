@@ -2,13 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
 
 from tracestore.importers.documents import BLOCK, Bad, Document
-from tracestore.importers.formats import Found, Options, format_named
+from tracestore.importers.formats import Format, Found, Loose, NoCall, Options, format_named
 from tracestore.importers.sources import Piece
 from tracestore.log.conflicts import keys_of
 from tracestore.log.rows import Row, row_of
@@ -40,7 +40,12 @@ class Batch:
     """What must be unique, by `keys_of`."""
     bad: list[Bad]
     """With each value as bytes, as pickle cannot send one that is deeply nested."""
-    passed_over: Counter[str]
+    loose: list[Loose]
+    no_calls: list[NoCall]
+    converted: bool
+    passed_over: Counter[str] = field(default_factory=Counter)
+    understood: bool = False
+    """These two come with the last batch of a file or a piece."""
 
 
 def batches(documents: Iterable[Document | Bad], options: Options) -> Iterator[Batch]:
@@ -50,6 +55,7 @@ def batches(documents: Iterable[Document | Bad], options: Options) -> Iterator[B
     rows: list[Row] = []
     places: list[Place] = []
     bad: list[Bad] = []
+    asides: list[Loose | NoCall] = []
     size = 0
     for found in converter.read(documents):
         if type(found) is Found:
@@ -64,10 +70,15 @@ def batches(documents: Iterable[Document | Bad], options: Options) -> Iterator[B
                 size += len(row.body)
         elif type(found) is Bad:
             bad.append(found)
+        elif isinstance(found, Loose | NoCall):
+            asides.append(found)
+            size += len(found.data if isinstance(found, Loose) else found.id)
         if size > 2 * BLOCK or len(bad) >= _MOST_BAD:
-            yield _packed(rows, places, bad, Counter())
-            rows, places, bad, size = [], [], [], 0
-    yield _packed(rows, places, bad, converter.passed_over)
+            yield _packed(rows, places, bad, asides, converter)
+            rows, places, bad, asides, size = [], [], [], [], 0
+    last = _packed(rows, places, bad, asides, converter)
+    last.passed_over, last.understood = converter.passed_over, converter.understood
+    yield last
 
 
 def piece_batches(piece: Piece, options: Options) -> list[Batch]:
@@ -93,10 +104,14 @@ def _validated(data: Any, agent: str | None, reading: Reading) -> Record:
         raise InvalidRecord(*faults, *(_KEEP_UNKNOWN if unknown else ())) from None
 
 
-def _packed(rows: list[Row], places: list[Place], bad: list[Bad], passed: Counter[str]) -> Batch:
+def _packed(
+    rows: list[Row], places: list[Place], bad: list[Bad], asides: list[Loose | NoCall], by: Format
+) -> Batch:
     keys = [key for row in rows for key in keys_of(row)]
     flat = [one._replace(value=_as_bytes(one.value)) for one in bad]
-    return Batch(len(rows), pack(rows), pack(places), keys, flat, passed)
+    loose = [one for one in asides if isinstance(one, Loose)]
+    no_calls = [one for one in asides if isinstance(one, NoCall)]
+    return Batch(len(rows), pack(rows), pack(places), keys, flat, loose, no_calls, by.converted)
 
 
 def _as_bytes(value: Any) -> bytes:

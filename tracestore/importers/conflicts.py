@@ -1,11 +1,13 @@
 """Holding the spooled rows against the log and against one another, before any is appended."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from tracestore.importers.rejects import MOST_SHOWN, Rejects, where
 from tracestore.importers.spool import Spool
 from tracestore.log.conflicts import Clash, Holder, take_keys
 from tracestore.log.log import Log
+from tracestore.log.rows import Row
 
 
 class _Repeats:
@@ -22,13 +24,19 @@ class _Repeats:
             self._spool.remember(key, holder)
 
 
+class InputFile(NamedTuple):
+    name: str
+    converted: bool
+    """Its ids are ours, so a known id is already present even where its content differs."""
+
+
 class Sieve:
     """Leaves only new rows in the spool, and counts the others."""
 
-    def __init__(self, spool: Spool, names: Sequence[str], rejects: Rejects, converted: bool):
+    def __init__(self, spool: Spool, files: Sequence[InputFile], rejects: Rejects) -> None:
         self.new = self.present = self.differing = 0
         self.differences: list[str] = []
-        self._spool, self._names, self._rejects, self._converted = spool, names, rejects, converted
+        self._spool, self._files, self._rejects = spool, files, rejects
 
     def sift(self, log: Log | None) -> None:
         for number, (size, repeats) in enumerate(self._spool.repeats()):
@@ -39,13 +47,14 @@ class Sieve:
             stored = log.stored(rows) if log else {}
             if stored or repeats:
                 source, places = self._spool.places(number)
-                name, earlier, fresh = self._names[source], _Repeats(self._spool, repeats), []
+                name, converted = self._files[source]
+                earlier, fresh = _Repeats(self._spool, repeats), []
                 for index, (row, place) in enumerate(zip(rows, places, strict=True)):
                     here = where(name, *place)
                     clash = take_keys(row, stored.get(index), earlier, f"at {here}")
                     if clash is None:
                         fresh.append(row)
-                    elif clash.repeats or (self._converted and not clash.takes_version):
+                    elif clash.repeats or (converted and not clash.takes_version):
                         self.present += 1
                         if clash.change:
                             self.differs(clash, f"{here}: ")
@@ -53,12 +62,21 @@ class Sieve:
                         self._rejects.add_conflict(name, *place, clash.error(), row.body)
                 self._spool.keep_only(number, rows := fresh)
             self.new += len(rows)
+        if log is not None:
+            self._find_wrong_calls(log)
+
+    def _find_wrong_calls(self, log: Log) -> None:
+        """Note what an earlier release stored as a call, and is now known to be none."""
+        for some in self._spool.no_calls():
+            for index in sorted(log.stored([row for _, row in some])):
+                source, row = some[index]
+                self._note(f"{self._files[source].name}: ", row, "it is in the log, but is no call")
 
     def differs(self, clash: Clash, place: str = "") -> None:
         """Note a converted record whose id is taken by other content."""
+        self._note(place, clash.row, clash.change)
+
+    def _note(self, place: str, row: Row, change: str | None) -> None:
         self.differing += 1
         if self.differing <= MOST_SHOWN:
-            row = clash.row
-            self.differences.append(
-                f"{place}record {row.id!r} of agent {row.agent!r}: {clash.change}."
-            )
+            self.differences.append(f"{place}record {row.id!r} of agent {row.agent!r}: {change}.")

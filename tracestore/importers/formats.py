@@ -5,12 +5,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import tzinfo
-from itertools import islice
 from pkgutil import resolve_name
-from typing import ClassVar, NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self, TypeAlias
 
 from tracestore.importers.documents import Bad, Document
-from tracestore.importers.messages import looks_like_chat
 from tracestore.importers.sources import Source
 from tracestore.replay.errors import PYTHON, Edge, InvalidRecord, Option, TracestoreError, worded
 from tracestore.replay.records.models import Record
@@ -20,13 +18,15 @@ from tracestore.replay.values.codec import TOO_DEEP, Json
 FORMATS = {
     "native": "tracestore.importers.native:Native",
     "otlp": "tracestore.importers.otlp:Otlp",
-    "openai": "tracestore.importers.openai:OpenAI",
-    "anthropic": "tracestore.importers.anthropic:Anthropic",
+    "openai": "tracestore.importers.transcripts.openai:OpenAI",
+    "anthropic": "tracestore.importers.transcripts.anthropic:Anthropic",
+    "gemini": "tracestore.importers.transcripts.gemini:Gemini",
+    "bedrock": "tracestore.importers.transcripts.bedrock:Bedrock",
 }
 """Each format's class, which is imported only when it is needed."""
-TRANSCRIPTS = ("openai", "anthropic")
-SAMPLE = 20
-"""How many of a file's documents may show that it is in another format."""
+TRANSCRIPTS = ("openai", "anthropic", "gemini", "bedrock")
+AUTO = "auto"
+"""Stands for whichever format each file is found to be in."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +63,26 @@ class Found(NamedTuple):
     record: dict[str, Json] | Record
 
 
+class NoCall(NamedTuple):
+    """The id of something that looks like a call and is none. A log that has it is wrong."""
+
+    agent: str
+    id: str
+
+
+class Loose(NamedTuple):
+    """Content that belongs to a record which may come anywhere in the import."""
+
+    key: str
+    nanos: int
+    data: bytes
+    repeat: int
+    """Counts equal contents within one document, so that one sent again can be told from them."""
+
+
+Converted: TypeAlias = Found | Bad | NoCall | Loose
+
+
 class Format(ABC):
     """Turns the documents of one file, or of one piece of it, into records."""
 
@@ -77,6 +97,8 @@ class Format(ABC):
         self.options = options
         self.passed_over: Counter[str] = Counter()
         """What gave no record, by a phrase in the plural such as "spans of no known kind"."""
+        self.understood = False
+        """Whether something was read for what it is, even if it gave no record."""
 
     @classmethod
     @abstractmethod
@@ -93,17 +115,17 @@ class Format(ABC):
         return ()
 
     @abstractmethod
-    def records(self, document: Document) -> Iterable[Found | Bad]:
+    def records(self, document: Document) -> Iterable[Converted]:
         """The records, and a `Bad` for each part that cannot be read.
 
         To refuse all that is left of the document, raise InvalidRecord. Reasons are sentences.
         """
 
-    def held_back(self) -> Iterable[Found | Bad]:
+    def held_back(self) -> Iterable[Converted]:
         """What only the end of the file settles."""
         return ()
 
-    def read(self, documents: Iterable[Document | Bad]) -> Iterator[Found | Bad]:
+    def read(self, documents: Iterable[Document | Bad]) -> Iterator[Converted]:
         for document in documents:
             if isinstance(document, Bad):
                 yield document
@@ -120,37 +142,7 @@ class Format(ABC):
 
 def format_named(name: str) -> type[Format]:
     if name not in FORMATS:
-        raise TracestoreError(f"{name!r} is no format. The formats are {listed(FORMATS)}.")
+        names = listed([*FORMATS, AUTO], None)
+        raise TracestoreError(f"{name!r} is no format. The formats are {names}.")
     found: type[Format] = resolve_name(FORMATS[name])
     return found
-
-
-def of_format(
-    chosen: str, documents: Iterable[Document | Bad], start: bytes
-) -> Iterator[Document | Bad]:
-    """The documents of a file that starts with these bytes, unless the first few are another's."""
-    own, rest, chat = format_named(chosen), iter(documents), False
-    for document in islice(rest, SAMPLE):
-        value = document.value if isinstance(document, Document) else None
-        if own.recognises(value):
-            chat = False
-            yield document
-            break
-        _refuse_other(own, value, start)
-        chat = chat or (chosen not in TRANSCRIPTS and looks_like_chat(value))
-        yield document
-    if chat:
-        raise OtherFormat(
-            f"holds chat messages, not {own.description}. Pass ",
-            *(Option("format", "openai"), " or ", Option("format", "anthropic"), "."),
-        )
-    yield from rest
-
-
-def _refuse_other(own: type[Format], value: Json, start: bytes) -> None:
-    if type(value) is dict and "tracestore_sealed" in value:
-        raise OtherFormat("is a sealed export. Load it into a new store with `tracestore restore`.")
-    for name in FORMATS:
-        other = format_named(name)
-        if other.recognises(value) or (value is None and other.is_binary(start)):
-            raise OtherFormat.named(name, own)

@@ -11,8 +11,9 @@ from datetime import tzinfo
 from pydantic import TypeAdapter, ValidationError
 
 from tracestore.decoding import encoding_of
-from tracestore.importers.conflicts import Sieve
-from tracestore.importers.formats import TRANSCRIPTS, Options, format_named
+from tracestore.importers.conflicts import InputFile, Sieve
+from tracestore.importers.formats import AUTO, TRANSCRIPTS, Options, format_named
+from tracestore.importers.otlp.joining import Joiner
 from tracestore.importers.rejects import OPENING, Rejects
 from tracestore.importers.sources import File, open_source
 from tracestore.importers.spool import Spool
@@ -23,7 +24,7 @@ from tracestore.log.rows import Row
 from tracestore.log.targets import database_at
 from tracestore.replay.errors import PYTHON, Edge, Option, TracestoreError, extended
 from tracestore.replay.records.fields import MAX_AGENT_LENGTH, AgentName
-from tracestore.replay.text.wording import counted
+from tracestore.replay.text.wording import counted, listed
 from tracestore.replay.values.pointers import tokens
 
 TURN_SECONDS = 0.1
@@ -73,7 +74,6 @@ def ingest(
     inputs: list[File] = [files] if one else list(files)  # type: ignore[list-item, arg-type]
     edge = edge._replace(offers=("agent", "timezone"))
     options = _checked(Options(format, agent, timezone, keep_unknown, messages, edge))
-    converted = format_named(format).converted
     with ExitStack() as stack:
         target, log = (store.target, store) if isinstance(store, Log) else _existing(store, stack)
         if skip_bad is not None:
@@ -81,8 +81,8 @@ def ingest(
         rejects = stack.enter_context(Rejects(skip=skip_bad is not None))
         spool = stack.enter_context(Spool())
         with Workers(workers, options) as readers:
-            names, passed_over = _read(inputs, readers, spool, rejects, progress)
-        sieve = Sieve(spool, names, rejects, converted)
+            read, passed_over = _read(inputs, readers, spool, rejects, progress)
+        sieve = Sieve(spool, read, rejects)
         sieve.sift(log if log and log.head().seq else None)
         rejects.refuse()
         appended = sieve.new
@@ -91,6 +91,7 @@ def ingest(
                 rejects.save(skip_bad)
             if log is None:
                 log = stack.enter_context(Log(store))  # type: ignore[arg-type]
+            converted = all(file.converted for file in read)
             appended = _append(log, spool, sieve, converted, progress)
         return Ingested(
             appended,
@@ -99,14 +100,16 @@ def ingest(
             rejects.first,
             sieve.differing,
             sieve.differences,
-            dict(sorted((+passed_over).items())),
+            dict(sorted(passed_over.items())),
         )
 
 
 def _checked(options: Options) -> Options:
+    if options.format != AUTO:
+        format_named(options.format)
     if not isinstance(options.timezone, tzinfo | None):
         raise TracestoreError('`timezone` must be a tzinfo, such as ZoneInfo("Europe/Paris").')
-    if options.keep_unknown and options.format != "native":
+    if options.keep_unknown and options.format not in ("native", AUTO):
         raise TracestoreError(
             Option("keep_unknown"),
             " is for ",
@@ -114,9 +117,9 @@ def _checked(options: Options) -> Options:
             ". The others always keep.",
         )
     if options.messages is not None:
-        if options.format not in TRANSCRIPTS:
-            openai, anthropic = (Option("format", name) for name in TRANSCRIPTS)
-            raise TracestoreError(Option("messages"), " needs ", openai, " or ", anthropic, ".")
+        if options.format not in (*TRANSCRIPTS, AUTO):
+            openai, others = Option("format", "openai"), listed([*TRANSCRIPTS[1:], AUTO])
+            raise TracestoreError(Option("messages"), " needs ", openai, f", or one of {others}.")
         try:
             tokens(options.messages)
         except ValueError:
@@ -185,24 +188,47 @@ def _read(
     spool: Spool,
     rejects: Rejects,
     progress: Callable[[int, int | None], object],
-) -> tuple[list[str], Counter[str]]:
-    """Spool the inputs. Returns their names and what they passed over."""
+) -> tuple[list[InputFile], Counter[str]]:
+    """Spool the inputs. Returns them and what they passed over."""
     paths = [file for file in inputs if isinstance(file, str | os.PathLike)]
     sizes = [os.path.getsize(path) for path in paths if os.path.isfile(path)]
     total, done = sum(sizes) if len(sizes) == len(inputs) else None, 0
-    names: list[str] = []
+    files: list[InputFile] = []
     passed_over: Counter[str] = Counter()
-    for number, file in enumerate(inputs):
-        with open_source(file) as (source, stored):
-            names.append(source.name)
-            for batch in readers.batches(source):
-                for bad in batch.bad:
-                    rejects.add(source.name, *bad)
-                spool.add(number, batch)
-                passed_over += batch.passed_over
-                progress(done + stored.position, total and 2 * total)
-            done += stored.position
-    return names, passed_over
+    understood = False
+    with Joiner() as joiner:
+        for number, file in enumerate(inputs):
+            with open_source(file) as (source, stored):
+                for batch in readers.batches(source):
+                    for bad in batch.bad:
+                        rejects.add(source.name, *bad)
+                    spool.add(number, batch)
+                    joiner.add(batch.loose)
+                    passed_over += batch.passed_over
+                    understood |= batch.understood or batch.size > 0
+                    progress(done + stored.position, total and 2 * total)
+                files.append(InputFile(source.name, batch.converted))
+                done += stored.position
+        if joiner:
+            for number in range(spool.size):
+                spool.keep_only(number, list(map(joiner.joined, spool.rows(number))))
+            passed_over += Counter(joiner.unjoined())
+    if not understood:
+        _refuse_nothing(files, passed_over, rejects)
+    return files, passed_over
+
+
+def _refuse_nothing(files: list[InputFile], passed_over: Counter[str], rejects: Rejects) -> None:
+    """Raise, unless the input is empty. Nothing in it was understood."""
+    if rejects.count:
+        nothing = "Nothing in the input could be read, so nothing was appended."
+        raise TracestoreError("\n".join([*rejects.first, nothing]))
+    if passed_over:
+        seen = "; ".join(f"{what}: {number:,}" for what, number in passed_over.items())
+        raise TracestoreError(
+            f"Nothing in {listed(file.name for file in files)} gives a record. Found only {seen}. "
+            "Import the spans, and any log events with them in the same command."
+        )
 
 
 def _append(

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Self
 
 from tracestore.importers.batches import Batch, Place, pack, unpack_places, unpack_rows
-from tracestore.log.conflicts import Holder
+from tracestore.log.conflicts import Holder, keys_of
 from tracestore.log.rows import Row
 from tracestore.replay.errors import TracestoreError
 from tracestore.replay.values.codec import dumps
@@ -20,6 +20,7 @@ CREATE TABLE batches (
 );
 CREATE TABLE hashes (hash INTEGER, batch INTEGER);
 CREATE TABLE firsts (name BLOB PRIMARY KEY, place BLOB, packed BLOB);
+CREATE TABLE no_calls (hash INTEGER PRIMARY KEY, source INTEGER, packed BLOB);
 """
 
 _REPEATS = """
@@ -54,13 +55,26 @@ class Spool:
             ) from None
 
     def add(self, source: int, batch: Batch) -> None:
-        values = self.size, source, batch.size, batch.places, batch.rows
+        values: tuple[object, ...] = self.size, source, batch.size, batch.places, batch.rows
         self._db.execute("INSERT INTO batches VALUES (?, ?, ?, ?, ?)", values)
         self._db.execute(
             "INSERT INTO hashes SELECT value, ? FROM json_each(?)",
             (self.size, dumps(list(map(hash, batch.keys)))),
         )
+        for agent, id in batch.no_calls:
+            row = Row(agent, id, "request", 0, None, b"")
+            if (key := keys_of(row)[0]).isprintable():
+                values = hash(key), source, pack([row])
+                self._db.execute("INSERT OR IGNORE INTO no_calls VALUES (?, ?, ?)", values)
         self.size += 1
+
+    def no_calls(self) -> Iterator[list[tuple[int, Row]]]:
+        """Some at a time, with their sources: rows with no body, for ids that no row has."""
+        found = self._db.execute(
+            "SELECT source, packed FROM no_calls WHERE hash NOT IN (SELECT hash FROM hashes)"
+        )
+        while some := found.fetchmany(1000):
+            yield [(source, unpack_rows(packed)[0]) for source, packed in some]
 
     def repeats(self) -> Iterator[tuple[int, set[int]]]:
         """Each batch's size, and the hashes of its keys that may occur twice in the input."""

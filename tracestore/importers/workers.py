@@ -3,12 +3,14 @@
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future
+from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
 from typing import Self
 
 from tracestore.importers.batches import Batch, batches, piece_batches
-from tracestore.importers.formats import SAMPLE, Options, OtherFormat, format_named, of_format
+from tracestore.importers.detection import SAMPLE, format_of, of_format
+from tracestore.importers.formats import Options, OtherFormat, format_named
 from tracestore.importers.sources import Piece, Source
 from tracestore.replay.errors import TracestoreError
 
@@ -37,27 +39,28 @@ class Workers:
             raise TracestoreError(f"{source.name} ", *error.parts) from None
 
     def _batches(self, source: Source) -> Iterator[Batch]:
-        options, chosen, start = self._options, format_named(self._options.format), source.peek()
+        options = replace(self._options, format=format_of(source, self._options))
+        chosen, start = format_named(options.format), source.peek()
         if chosen.is_binary(start):
             yield from batches(chosen(options).binary_documents(source), options)
             return
-        checked = partial(of_format, options.format, start=start)
+        checked = partial(of_format, options, start=start)
         pieces = source.pieces()
         if self._count > 1 and chosen.independent and (first := next(pieces, None)):
             deque(checked(islice(first.documents(), SAMPLE)), maxlen=0)
-            yield from self._in_parallel(chain([first], pieces))
+            yield from self._in_parallel(chain([first], pieces), options)
             yield from batches(source.documents(), options)
         else:
             yield from batches(checked(source.documents()), options)
 
-    def _in_parallel(self, pieces: Iterator[Piece]) -> Iterator[Batch]:
+    def _in_parallel(self, pieces: Iterator[Piece], options: Options) -> Iterator[Batch]:
         from tracestore.processes import ProcessPool
 
         self._pool = self._pool or ProcessPool(self._count, may_fork=True)
         waiting: deque[Future[list[Batch]]] = deque()
         try:
             for piece in pieces:
-                waiting.append(self._pool.submit(piece_batches, piece, self._options))
+                waiting.append(self._pool.submit(piece_batches, piece, options))
                 if len(waiting) > 2 * self._count:
                     yield from waiting.popleft().result()
             while waiting:

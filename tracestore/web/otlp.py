@@ -20,9 +20,11 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from tracestore.importers.formats import Loose
 from tracestore.importers.otlp import protobuf
-from tracestore.importers.otlp.convert import convert
-from tracestore.importers.otlp.spans import label_of, raw_spans, request_in
+from tracestore.importers.otlp.export_requests import converted_spans
+from tracestore.importers.otlp.joining import Joiner
+from tracestore.importers.otlp.spans import label_of, request_in
 from tracestore.log.conflicts import Clash, Holder, take_keys
 from tracestore.log.errors import Conflict
 from tracestore.log.log import Log
@@ -44,8 +46,14 @@ _AT_ONCE = 2
 _TURN_TIMEOUT_S = 7.0
 """Exporters give up after 10 seconds, and a stuck store must not pile their bodies up in memory."""
 _MOST_MESSAGES = 5
-_RPC_CODES = {400: 3, 405: 12, 413: 8, 415: 3, 503: 14}
+_RPC_CODES = {400: 3, 404: 12, 405: 12, 413: 8, 415: 3, 503: 14}
 _HEADERS = {405: {"Allow": "POST"}, 503: {"Retry-After": "1"}}
+_NO_LOGS = (
+    "Log events are not stored, so prompts and replies in them are lost. Put them on the spans: "
+    "set OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=span_only and "
+    "OTEL_SEMCONV_STABILITY_OPT_IN=gen_ai_latest_experimental. Or write the spans and the logs to "
+    "files, and give both to one `tracestore ingest`."
+)
 
 logger = logging.getLogger("tracestore")
 
@@ -83,7 +91,7 @@ def traces_route(log: Log) -> Route:
     turns = asyncio.Semaphore(_AT_ONCE)
 
     async def traces(request: Request) -> Response:
-        media = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+        media = _media(request)
         encoding = request.headers.get("content-encoding", "").strip().lower()
         try:
             _check(request.method, media, encoding)
@@ -98,6 +106,19 @@ def traces_route(log: Log) -> Route:
         return _success(receipt, media)
 
     return Route("/v1/traces", traces, methods=["POST", "GET", "PUT", "PATCH", "DELETE"])
+
+
+def logs_route() -> Route:
+    """The route that tells an exporter of log events how to send their content instead."""
+
+    async def logs(request: Request) -> Response:
+        return _failure(_Refusal(404, _NO_LOGS), _media(request))
+
+    return Route("/v1/logs", logs, methods=["POST"])
+
+
+def _media(request: Request) -> str:
+    return request.headers.get("content-type", "").partition(";")[0].strip().lower()
 
 
 async def _take_turn(turns: asyncio.Semaphore) -> None:
@@ -176,20 +197,34 @@ def _converted(value: Json, receipt: _Receipt) -> list[_Converted]:
     if value and request is None:
         # The specification has unknown fields ignored, so this is an empty request.
         receipt.warn("The body has no `resourceSpans`, so nothing was stored.")
-    spans, size = [], 0
-    for raw, origin in raw_spans(request or {}):
-        try:
-            rows = [(order, row_of(record)) for order, record in convert(raw, origin)]
-        except InvalidRecord as error:
-            receipt.reject(label_of(raw), str(error))
+    spans, loose, size = [], [], 0
+    for span in converted_spans(request or {}):
+        if span.error is not None:
+            receipt.reject(label_of(span.raw), str(span.error))
             continue
-        if rows:
-            spans.append(_Converted(label_of(raw), rows))
+        if rows := [(order, row_of(record)) for order, record in span.placed]:
+            spans.append(_Converted(label_of(span.raw), rows))
+        if span.loose:
+            loose.append(span.loose)
         size += sum(len(row.body) for _, row in rows)
         if size > MAX_STORED_BYTES:
             limit = f"{MAX_STORED_BYTES // 2**20} MiB"
             raise _Refusal(413, f"The spans come to over {limit} of records. Send smaller batches.")
+    if loose:
+        _join(spans, loose, receipt)
     return spans
+
+
+def _join(spans: list[_Converted], loose: list[Loose], receipt: _Receipt) -> None:
+    with Joiner() as joiner:
+        joiner.add(loose)
+        for span in spans:
+            span.rows = [(order, joiner.joined(row)) for order, row in span.rows]
+        if any(joiner.unjoined().values()):
+            receipt.warn(
+                "A streamed reply was not stored, as its span came in an earlier request. To keep "
+                "such replies, import a file of the spans."
+            )
 
 
 def _append(log: Log, spans: list[_Converted], receipt: _Receipt) -> None:

@@ -12,7 +12,7 @@ from starlette.applications import Starlette
 from tracestore.log.log import Log
 from tracestore.replay.errors import TracestoreError
 from tracestore.web.guards import Guards, is_loopback
-from tracestore.web.otlp import traces_route
+from tracestore.web.otlp import logs_route, traces_route
 from tracestore.web.routes import page_routes
 
 _TOKEN = re.compile(r"[!-~]{16,}").fullmatch
@@ -32,7 +32,7 @@ def serve(
         )
     with _listen(host, port, token) as listener, Log(target, lock_timeout=_LOCK_SECONDS) as log:
         address, port = listener.getsockname()[:2]
-        app = Starlette(routes=[*page_routes(log), traces_route(log)])
+        app = Starlette(routes=[*page_routes(log), traces_route(log), logs_route()])
         config = uvicorn.Config(
             Guards(app, local=host.lower() if is_loopback(address) else None, token=token),
             lifespan="off",

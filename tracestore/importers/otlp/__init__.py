@@ -4,16 +4,19 @@ from collections.abc import Iterable, Iterator
 from operator import attrgetter
 
 from tracestore.importers.documents import Bad, Document
-from tracestore.importers.formats import Format, Found
+from tracestore.importers.formats import Converted, Format, Found
 from tracestore.importers.otlp import protobuf
-from tracestore.importers.otlp.convert import Placed, convert
-from tracestore.importers.otlp.spans import label_of, raw_spans, request_in
+from tracestore.importers.otlp.convert import Placed
+from tracestore.importers.otlp.export_requests import converted_spans
+from tracestore.importers.otlp.logs import loose_contents
+from tracestore.importers.otlp.spans import label_of, log_events, request_in
 from tracestore.importers.sources import Source
 from tracestore.replay.errors import InvalidRecord, located, worded
 from tracestore.replay.records.fields import Reading
 from tracestore.replay.values.codec import Json
 
-_OTHER_SIGNALS = ("resourceLogs", "resourceMetrics", "resourceProfiles")
+_LOGS = ("resourceLogs", "resource_logs")
+_OTHER_SIGNALS = ("resourceMetrics", "resourceProfiles", "resource_metrics", "resource_profiles")
 
 
 class Otlp(Format):
@@ -22,7 +25,7 @@ class Otlp(Format):
 
     @staticmethod
     def recognises(value: Json) -> bool:
-        return request_in(value) is not None
+        return request_in(value) is not None or _holds(value, _LOGS + _OTHER_SIGNALS)
 
     @staticmethod
     def is_binary(start: bytes) -> bool:
@@ -31,32 +34,36 @@ class Otlp(Format):
     def binary_documents(self, source: Source) -> Iterable[Document | Bad]:
         return protobuf.documents(source)
 
-    def records(self, document: Document) -> Iterator[Found | Bad]:
-        line, item, value = document
-        request = request_in(value)
-        if request is None:
+    def records(self, document: Document) -> Iterator[Converted]:
+        value = document.value
+        if _holds(value, _LOGS):
+            yield from list(loose_contents(log_events(value), self.passed_over))
+        if (request := request_in(value)) is not None:
+            yield from self._spans(request, document.line, document.item)
+        elif not _holds(value, _LOGS):
             self._pass_over(value)
-            return
+
+    def _spans(self, request: dict[str, Json], line: int, item: int) -> Iterator[Converted]:
         placed: list[Placed] = []
         reading = Reading(decoded=True, timezone=self.options.timezone)
-        for raw, origin in list(raw_spans(request)):
-            try:
-                records = convert(raw, origin, self.options.agent, reading)
-            except InvalidRecord as error:
-                reason = worded(located(error, label_of(raw)), self.options.edge)
-                yield Bad(line, item, reason, origin.request_of(raw))
+        for span in converted_spans(request, self.options.agent, reading):
+            if span.error is not None:
+                reason = worded(located(span.error, label_of(span.raw)), self.options.edge)
+                yield Bad(line, item, reason, span.origin.request_of(span.raw))
                 continue
-            placed += records
-            if not records:
-                self.passed_over["spans that are no tool, model, agent or chain"] += 1
+            placed += span.placed
+            yield from filter(None, (span.loose, span.no_call))
+            self.understood = True
+            if span.passed_over:
+                self.passed_over[span.passed_over] += 1
         placed.sort(key=attrgetter("order"))
         for one in placed:
             yield Found(line, item, one.record)
 
     def _pass_over(self, value: Json) -> None:
         """A Collector's file may hold empty requests and other signals between its spans."""
-        if type(value) is dict and not value.keys().isdisjoint(_OTHER_SIGNALS):
-            self.passed_over["requests that hold logs, metrics or profiles"] += 1
+        if _holds(value, _OTHER_SIGNALS):
+            self.passed_over["requests that hold metrics or profiles"] += 1
         elif type(value) is dict and {"context", "start_time"} <= value.keys():
             raise InvalidRecord(
                 "this is a span as the SDK's console exporter prints it, which is not OTLP. Export "
@@ -67,3 +74,7 @@ class Otlp(Format):
                 "this is no OTLP export request, which is an object with `resourceSpans` "
                 "(or `batches`, from Tempo)."
             )
+
+
+def _holds(value: Json, keys: tuple[str, ...]) -> bool:
+    return type(value) is dict and not value.keys().isdisjoint(keys)

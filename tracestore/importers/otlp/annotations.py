@@ -3,6 +3,7 @@
 import re
 from difflib import get_close_matches
 
+from tracestore.importers.otlp.conventions import ON_ANY_SPAN
 from tracestore.importers.otlp.payloads import parsed, unpacked
 from tracestore.importers.otlp.spans import Attributes
 from tracestore.replay.errors import Fault, InvalidRecord, faults_of
@@ -16,8 +17,7 @@ PREFIX = "tracestore."
 
 _DECISION = ("decision_id", "decision_span_id")
 BINDING = ("snapshot_version", "mandate_version")
-_ANY_SPAN = ("kind", "agent", "thread", *_DECISION, *BINDING)
-"""Allowed on spans of every kind, as a span processor may copy them to all."""
+_ANY_SPAN = ("kind", *ON_ANY_SPAN)
 
 REQUEST = ("tool", "input", "depends_on", "deadline", "cost", "upstream")
 RESPONSE = ("status", "output", "claims", "result_id")

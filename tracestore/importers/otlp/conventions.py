@@ -6,6 +6,8 @@ In every table the first entry that a span has wins.
 from typing import Literal, TypeAlias
 
 Kind: TypeAlias = Literal["tool", "model", "decision"]
+Marks: TypeAlias = dict[str, tuple[str, ...]]
+"""Attributes, each with the values that mark a span."""
 
 
 def _values(*, tool: str = "", model: str = "", decision: str = "") -> dict[str, Kind]:
@@ -21,6 +23,16 @@ _VERCEL = _values(
         ai.embedMany ai.rerank""",
 )
 
+ON_ANY_SPAN = (
+    "agent",
+    "thread",
+    "decision_id",
+    "decision_span_id",
+    "snapshot_version",
+    "mandate_version",
+)
+"""Our own attributes that say nothing of a span's kind, as a processor may copy them to all."""
+
 KIND_BY_VALUE: dict[str, dict[str, Kind]] = {
     "tracestore.kind": _values(tool="tool", model="model", decision="decision"),
     "ai.operationId": _VERCEL,
@@ -29,7 +41,7 @@ KIND_BY_VALUE: dict[str, dict[str, Kind]] = {
         model="""chat text_completion generate_content embeddings
             chat.completions chat.streaming_completions text.completions""",
         decision="""invoke_agent invoke_workflow
-            execute_event_loop_cycle invoke_graph invoke_swarm""",
+            agent_step execute_event_loop_cycle invoke_graph invoke_swarm""",
     ),
     "openinference.span.kind": _values(
         tool="TOOL", model="LLM EMBEDDING RERANKER", decision="AGENT CHAIN"
@@ -43,6 +55,20 @@ KIND_BY_VALUE: dict[str, dict[str, Kind]] = {
     "langsmith.span.kind": _values(tool="tool", model="llm embedding", decision="chain"),
 }
 """Attributes that state a span's kind, by the first word of their value in lower case."""
+
+KIND_BY_OPENING: dict[str, dict[str, Kind]] = {
+    "logfire.msg_template": {
+        "Function: {name}": "tool",
+        "Responses API": "model",
+        "Chat completion with ": "model",
+        "Agent run: ": "decision",
+        "Turn {turn} for agent ": "decision",
+    },
+}
+"""Attributes that tell a span's kind by how their value starts: Logfire's, for OpenAI Agents."""
+
+MCP_CALLS: Marks = {"mcp.method.name": ("tools/call",), "rpc.method": ("tools/call",)}
+"""What marks a call of a tool through MCP. Listing the tools and the like are no calls."""
 
 KIND_BY_PRESENCE: dict[str, Kind] = {
     "tracestore.action": "decision",
@@ -60,8 +86,21 @@ KIND_BY_PRESENCE: dict[str, Kind] = {
 }
 """Attributes that give away the kind of a span that states none."""
 
-PLACEHOLDERS = {"logfire.span_type": "pending_span"}
+PLACEHOLDERS: Marks = {"logfire.span_type": ("pending_span",)}
 """What marks a stand-in for a span that is still running, and will be sent under another id."""
+
+NO_CALLS: Marks = {
+    "langsmith.span.kind": ("prompt", "parser", "retriever"),
+    "gen_ai.tool.name": ("(merged tools)",),
+    "tool.name": ("(merged tools)",),
+}
+"""What marks a span that has the attributes of a call and is none."""
+
+STREAM_END = "logfire.msg_template", "streaming response from "
+"""An attribute and how it starts, on the log line that holds the reply of a streamed call."""
+
+BATCHED_OPERATIONS = ("embeddings", "rerank")
+"""Operations whose span may enclose one span of the same operation for each real request."""
 
 NAMES: dict[Kind, tuple[str, ...]] = {
     "tool": ("gen_ai.tool.name", "tool.name", "ai.toolCall.name", "traceloop.entity.name"),
@@ -81,7 +120,7 @@ NAMES: dict[Kind, tuple[str, ...]] = {
 # A pair is a span event and its attribute.
 Place: TypeAlias = str | tuple[str, str]
 
-_DETAILS = "gen_ai.client.inference.operation.details"
+DETAILS = "gen_ai.client.inference.operation.details"
 
 INPUTS: dict[Kind, tuple[Place, ...]] = {
     "tool": (
@@ -97,7 +136,7 @@ INPUTS: dict[Kind, tuple[Place, ...]] = {
         "gen_ai.input.messages",
         "gen_ai.prompt",
         ("gen_ai.tool.message", "content"),
-        (_DETAILS, "gen_ai.input.messages"),
+        (DETAILS, "gen_ai.input.messages"),
     ),
     "model": (
         "gen_ai.input.messages",
@@ -111,7 +150,7 @@ INPUTS: dict[Kind, tuple[Place, ...]] = {
         "gen_ai.prompt.",
         "llm.input_messages.",
         "llm.prompts.",
-        (_DETAILS, "gen_ai.input.messages"),
+        (DETAILS, "gen_ai.input.messages"),
         ("gen_ai.content.prompt", "gen_ai.prompt"),
     ),
 }
@@ -130,7 +169,7 @@ OUTPUTS: dict[Kind, tuple[Place, ...]] = {
         "gen_ai.output.messages",
         "gen_ai.completion",
         ("gen_ai.choice", "message"),
-        (_DETAILS, "gen_ai.output.messages"),
+        (DETAILS, "gen_ai.output.messages"),
     ),
     "model": (
         "gen_ai.output.messages",
@@ -148,11 +187,21 @@ OUTPUTS: dict[Kind, tuple[Place, ...]] = {
         "gen_ai.completion.",
         "llm.output_messages.",
         "llm.completions.",
-        (_DETAILS, "gen_ai.output.messages"),
+        (DETAILS, "gen_ai.output.messages"),
         ("gen_ai.content.completion", "gen_ai.completion"),
         ("gen_ai.choice", "message"),
     ),
 }
+
+LOGFIRE_INPUTS: dict[Kind, tuple[Place, ...]] = {
+    "tool": ("input", "request"),
+    "model": ("raw_input", "input", "request_data"),
+}
+LOGFIRE_OUTPUTS: dict[Kind, tuple[Place, ...]] = {
+    "tool": ("output", "response"),
+    "model": ("response", "output", "response_data"),
+}
+"""Names that are so plain that they are read only on Logfire's spans, and only as a last resort."""
 
 ALWAYS_JSON = frozenset(
     {

@@ -3,22 +3,14 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tracestore.importers.otlp import annotations, conventions, payloads
+from tracestore.importers.otlp import annotations, payloads, statuses
 from tracestore.importers.otlp.annotations import BINDING, EVENT_FIELDS, PREFIX, SPAN_FIELDS
 from tracestore.importers.otlp.conventions import Kind
-from tracestore.importers.otlp.spans import (
-    Attributes,
-    Origin,
-    Span,
-    SpanEvent,
-    attributes_of,
-    events_of,
-    span_of,
-)
+from tracestore.importers.otlp.spans import Attributes, Span, SpanEvent
+from tracestore.reading.span_roles import is_step
 from tracestore.replay.errors import InvalidRecord, located
 from tracestore.replay.records.fields import Reading
 from tracestore.replay.records.models import Record
-from tracestore.replay.records.parsing import DECODED
 from tracestore.replay.text.wording import shown
 from tracestore.replay.values.codec import Json
 from tracestore.replay.values.times import format_time, from_micros
@@ -38,26 +30,16 @@ class Placed(NamedTuple):
     record: Record
 
 
-def convert(
-    raw: Json, origin: Origin, agent: str | None = None, reading: Reading = DECODED
-) -> list[Placed]:
-    """All of a span's records, or none if it is of no interest. Raises InvalidRecord."""
-    attributes, events = attributes_of(raw), events_of(raw)
-    kind = payloads.kind_of(attributes)
-    if kind is None:
-        names = [*attributes, *(event.name for event in events)]
-        if not any(name.startswith(PREFIX) for name in names):
-            return []
-    if payloads.is_placeholder(attributes):
-        return []
-    return list(
-        _Conversion(span_of(raw, attributes, events, origin), kind, agent, reading).records()
-    )
+class Conversion:
+    """`above` is the id of the nearest recorded span above, if that is not the parent."""
 
-
-class _Conversion:
-    def __init__(self, span: Span, kind: Kind | None, agent: str | None, reading: Reading) -> None:
-        self.reading = reading
+    def __init__(
+        self, span: Span, kind: Kind | None, agent: str | None, reading: Reading, above: str
+    ) -> None:
+        self.reading, self.above = reading, above
+        self.error = statuses.failure_of(span.attributes) if span.error is None else span.error
+        # A chain's span is a step of its run, unless it says that it is a decision.
+        self.overruled = PREFIX + "kind" in span.attributes and is_step(span.attributes)
         self.span, self.kind, self.key, self.renamed = span, kind, span.key, agent
         self.stated = stated = annotations.span_fields(span.attributes, kind, span.trace)
         self.agent = stated.get("agent") or annotations.agent_of(span.origin.resource)
@@ -70,6 +52,7 @@ class _Conversion:
         self.tick = 1000 if span.start % 10**6 == 0 and span.end % 10**6 else 1
 
     def records(self) -> Iterator[Placed]:
+        """Raises InvalidRecord."""
         if self.kind == "decision":
             yield from self._decision()
         elif self.kind is not None:
@@ -83,16 +66,22 @@ class _Conversion:
         request |= self._stated(BINDING + annotations.REQUEST)
         request.setdefault("tool", payloads.name_of(span, kind))
         if "input" not in request:
-            request["input"] = payloads.take(span, conventions.INPUTS[kind])
+            request["input"] = payloads.input_of(span, kind)
         response = {"kind": "response", "request_id": f"{self.key}:request"}
         response |= self._stated(annotations.RESPONSE)
         if span.end and "output" not in response:
-            response["output"] = payloads.take(span, conventions.OUTPUTS[kind])
-        if span.error is not None:
-            response.setdefault("status", "error")
+            response["output"] = payloads.output_of(span, kind)
+        response.setdefault("status", self._status(response.get("output")))
         yield self._start("request", request, span.start // 1000)
         if span.end:
             yield self._end("response", response, self.end // 1000)
+
+    def _status(self, output: Json) -> str:
+        if self.error is not None:
+            return "error"
+        if self.kind == "tool":
+            return statuses.tool_status(self.span.attributes, output, self.span.origin.scope)
+        return statuses.model_status(self.span.attributes, output)
 
     def _decision(self) -> Iterator[Placed]:
         span, stated = self.span, self.stated
@@ -103,11 +92,13 @@ class _Conversion:
         yield self._start("opened", opening, micros)
         closing = self._stated(annotations.CLOSING)
         committed = any(event.name == PREFIX + "commit" for event in span.events)
+        # The latest that it may have ended, so that a child that ended sooner is never late.
+        ticks = 0 if self.end % 1000 == 0 and self.tick == 1 and not closing else _SHIFTS["commit"]
+        if self.error is not None and "action" not in closing:
+            closing.setdefault("phase", "abandoned")
+            ticks = _SHIFTS["outcome"] + 1 if committed else ticks
         if span.end and (closing or not committed):
-            # The latest that it may have ended, so that a child that ended sooner is never late.
-            exact = self.end % 1000 == 0 and self.tick == 1 and not closing
-            micros = self.end // 1000 + (0 if exact else _SHIFTS["commit"] * self.tick)
-            yield self._end("closed", step | closing, micros)
+            yield self._end("closed", step | closing, self.end // 1000 + ticks * self.tick)
 
     def _events(self) -> Iterator[Placed]:
         """The `tracestore.*` events. A shift never takes one past a later event of its span."""
@@ -129,7 +120,9 @@ class _Conversion:
         fields = annotations.event_fields(event.attributes, kind, self.span.trace)
         if not event.nanos:
             raise InvalidRecord("`timeUnixNano` is missing or zero. Every event needs one.")
-        meta = {"trace_id": self.span.trace, "span_id": self.span.id}
+        meta: Attributes = {"trace_id": self.span.trace, "span_id": self.span.id}
+        # A span with no record of its own tells of its loss on each of its events.
+        meta["dropped_attributes"] = 0 if self.kind else self.span.dropped_attributes
         data: Attributes = {"kind": kind, "meta": _present(**meta, attributes=event.attributes)}
         decision = fields.get("decision_id", self.decision["decision_id"])
         if kind == "commit":
@@ -155,6 +148,9 @@ class _Conversion:
             trace_id=span.trace,
             span_id=span.id,
             parent_span_id=span.parent,
+            ancestor_span_id=self.above,
+            is_decision=self.overruled,
+            dropped_attributes=span.dropped_attributes,
             name=span.name,
             scope=span.origin.scope,
             attributes=span.attributes,
@@ -169,9 +165,16 @@ class _Conversion:
         data["id"] = f"{self.key}:{step}"
         if span.end < span.start:
             data["at_inferred"] = True
-        if span.error is not None:
-            data["meta"] = {"error": span.error}
+        if self.error is not None:
+            data["meta"] = {"error": self.error or self._exception()}
         return self._placed(step, data, micros, self.end, SPAN_FIELDS[self.kind])
+
+    def _exception(self) -> str:
+        """What the last exception on the span says, for a status that has no message."""
+        events = [event.attributes for event in self.span.events if event.name == "exception"]
+        said = events[-1] if events else self.span.attributes
+        names = ("exception.message", "exception.type", "error.type")
+        return str(next(filter(None, map(said.get, names)), ""))
 
     def _placed(
         self, step: str, data: Attributes, micros: int, nanos: int, allowed: tuple[str, ...]

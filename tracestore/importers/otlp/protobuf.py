@@ -3,6 +3,7 @@
 import re
 from base64 import b64encode
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import count
 from typing import Any
 
@@ -59,10 +60,19 @@ def _read(source: Source, size: int) -> bytes:
 
 
 def _document(item: int, data: bytes) -> Document | Bad:
+    """A request does not say what signal it holds, and may even parse as another's."""
     try:
-        return Document(0, item, decode(data))
+        request = decode(data)
     except InvalidRecord as error:
-        return Bad(0, item, str(error), data)
+        other = _other_signal(data)
+        return Bad(0, item, str(error), data) if other is None else Document(0, item, other)
+    ids = (
+        (len(span["traceId"]), len(span["spanId"]))
+        for group in request["resourceSpans"]
+        for scoped in group["scopeSpans"]
+        for span in scoped["spans"]
+    )
+    return Document(0, item, request if (32, 16) in ids else _other_signal(data) or request)
 
 
 def decode(data: bytes) -> Json:
@@ -96,6 +106,38 @@ def decode(data: bytes) -> Json:
     return {"resourceSpans": groups}
 
 
+def _other_signal(data: bytes) -> Json:
+    """A request of logs in the shape of its JSON, an empty one of metrics, or None for neither."""
+    from google.protobuf.message import DecodeError
+    from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
+    from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import (
+        ExportMetricsServiceRequest,
+    )
+
+    with suppress(DecodeError, UnicodeDecodeError):
+        groups = ExportLogsServiceRequest.FromString(data).resource_logs
+        logs = [
+            one for group in groups for scoped in group.scope_logs for one in scoped.log_records
+        ]
+        if any(one.time_unix_nano or one.observed_time_unix_nano or one.span_id for one in logs):
+            return {"resourceLogs": [{"scopeLogs": [{"logRecords": list(map(_log, logs))}]}]}
+    with suppress(DecodeError, UnicodeDecodeError):
+        for owner in ExportMetricsServiceRequest.FromString(data).resource_metrics:
+            if any(one.WhichOneof("data") for some in owner.scope_metrics for one in some.metrics):
+                return {"resourceMetrics": []}
+    return None
+
+
+def _log(record: Any) -> Json:
+    return {
+        **_context(record),
+        "timeUnixNano": record.time_unix_nano,
+        "observedTimeUnixNano": record.observed_time_unix_nano,
+        "eventName": record.event_name,
+        "body": _typed(record.body),
+    }
+
+
 def _span(span: Any) -> Json:
     return {
         **_context(span),
@@ -105,6 +147,7 @@ def _span(span: Any) -> Json:
         "endTimeUnixNano": span.end_time_unix_nano,
         "status": {"code": span.status.code, "message": span.status.message},
         "events": list(map(_event, span.events)),
+        "droppedAttributesCount": span.dropped_attributes_count,
         "droppedEventsCount": span.dropped_events_count,
         "links": list(map(_context, span.links)),
     }
@@ -119,8 +162,12 @@ def _context(owner: Any) -> dict[str, Json]:
 
 
 def _event(event: Any) -> Json:
-    attributes = _pairs(event.attributes)
-    return {"name": event.name, "timeUnixNano": event.time_unix_nano, "attributes": attributes}
+    return {
+        "name": event.name,
+        "timeUnixNano": event.time_unix_nano,
+        "attributes": _pairs(event.attributes),
+        "droppedAttributesCount": event.dropped_attributes_count,
+    }
 
 
 def _pairs(pairs: Iterable[Any]) -> Json:

@@ -3,6 +3,7 @@
 import re
 from base64 import b64decode
 from collections.abc import Iterator
+from contextlib import suppress
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -42,6 +43,15 @@ class SpanEvent(NamedTuple):
     attributes: Attributes
 
 
+class LogEvent(NamedTuple):
+    span_key: str
+    """Empty if it names no span."""
+    name: str
+    nanos: int
+    attributes: Attributes
+    body: Json
+
+
 class Span(NamedTuple):
     """Ids are lower-case hex. `parent` and `end` are empty and 0 where there is none."""
 
@@ -55,6 +65,7 @@ class Span(NamedTuple):
     """The status message, perhaps empty, of a span that failed."""
     attributes: Attributes
     events: list[SpanEvent]
+    dropped_attributes: int
     dropped_events: int
     links: list[Json]
     origin: Origin
@@ -107,10 +118,43 @@ def span_of(raw: Json, attributes: Attributes, events: list[SpanEvent], origin: 
         _text(status, "message") if failed else None,
         attributes,
         events,
+        dropped_attributes(raw),
         _count(raw, "droppedEventsCount"),
         [_link(link) for link in _objects(raw, "links")],
         origin,
     )
+
+
+def log_events(request: dict[str, Json]) -> Iterator[LogEvent]:
+    """The records in an export request of logs. Raises InvalidRecord if it is malformed."""
+    if "resource_logs" in request:
+        request = _camel_case(request)
+    for group in _objects(request, "resourceLogs"):
+        for scoped in _objects(group, "scopeLogs"):
+            for raw in _objects(scoped, "logRecords"):
+                attributes = attributes_of(raw)
+                trace, id = _id(raw, "traceId", 32), _id(raw, "spanId", 16)
+                yield LogEvent(
+                    trace and id and f"{trace}:{id}",
+                    _text(raw, "eventName") or str(attributes.pop("event.name", "")),
+                    _count(raw, "timeUnixNano") or _count(raw, "observedTimeUnixNano"),
+                    attributes,
+                    _value("body", raw.get("body"), MAX_NESTING),
+                )
+
+
+def dropped_attributes(raw: Json) -> int:
+    """How many attributes the SDK says that it dropped, from the span and from our events."""
+    ours = [one for one in _objects(raw, "events") if _text(one, "name").startswith("tracestore.")]
+    return sum(_count(owner, "droppedAttributesCount") for owner in [raw, *ours])
+
+
+def link_of(raw: Json) -> tuple[str, str] | None:
+    """The keys of a span and of its parent, unless an id is malformed."""
+    with suppress(InvalidRecord):
+        trace = _id(raw, "traceId", 32)
+        return f"{trace}:{_id(raw, 'spanId', 16)}", f"{trace}:{_id(raw, 'parentSpanId', 16)}"
+    return None
 
 
 def label_of(raw: Json) -> str:
@@ -138,15 +182,19 @@ def attributes_of(owner: Json, key: str = "attributes", room: int = MAX_NESTING)
             raise InvalidRecord(f"an attribute's `key` must be text, not {shown(name)}.")
         if type(typed) is dict and type(text := typed.get("stringValue")) is str:
             plain[name] = text
-            continue
-        try:
-            plain[name] = _plain(typed, room)
-        except (ValueError, ArithmeticError):
-            raise InvalidRecord(
-                f"attribute {shown(name)} holds {shown(typed)}, which is no OTLP value. "
-                'Write it like {"stringValue": "ACME"} or {"intValue": "5"}.'
-            ) from None
+        else:
+            plain[name] = _value(name, typed, room)
     return plain
+
+
+def _value(name: str, typed: Json, room: int) -> Json:
+    try:
+        return _plain(typed, room)
+    except (ValueError, ArithmeticError):
+        raise InvalidRecord(
+            f"attribute {shown(name)} holds {shown(typed)}, which is no OTLP value. "
+            'Write it like {"stringValue": "ACME"} or {"intValue": "5"}.'
+        ) from None
 
 
 def _plain(typed: Json, room: int) -> Json:

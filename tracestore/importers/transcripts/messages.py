@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from tracestore.replay.errors import InvalidRecord
+from tracestore.replay.records.models import ResponseStatus
 from tracestore.replay.values.codec import MAX_DEPTH, InvalidJson, Json, deeper_than, dumps, loads
 from tracestore.replay.values.comparison import fingerprint
 from tracestore.replay.values.pointers import child
@@ -18,6 +19,9 @@ ASIDE = "aside"
 
 ROLES = (ASSISTANT, SYSTEM, ASIDE, "user", "tool")
 
+NO_END = "the stream stops with no last event"
+"""Why a reply is cut off whose stream says nothing of it."""
+
 _SYNONYMS = {
     "ai": ASSISTANT,
     "model": ASSISTANT,
@@ -27,6 +31,7 @@ _SYNONYMS = {
 }
 _TEXT_BLOCKS = ("text", "input_text", "output_text", "summary_text", "reasoning_text", None)
 _RANDOM_ID_LENGTH = 20
+_ITEMS_WITHOUT_ROLE = ("reasoning", "program", "mcp_approval_request", "mcp_approval_response")
 
 
 class ToolCall(NamedTuple):
@@ -36,6 +41,11 @@ class ToolCall(NamedTuple):
     input: Json
     hosted: bool = False
     """The provider runs it, and the result comes in an assistant's message."""
+    namespace: str = ""
+    """The family of tools that it is in. It goes before the tool's name."""
+    server: str = ""
+    unrun: bool = False
+    """The reply broke off in it or after it, so it is a call only if a result comes after all."""
 
     @property
     def random_id(self) -> bool:
@@ -46,10 +56,16 @@ class ToolCall(NamedTuple):
 class ToolResult(NamedTuple):
     call_id: str
     output: Json
-    failed: bool = False
+    status: ResponseStatus = "complete"
     tool: str = ""
     guessed: bool = False
-    """`failed` was read from the output's text."""
+    """`status` was read from the output's text."""
+    running: bool = False
+    """More results will follow for the same call."""
+    by_tool: bool = False
+    """If `call_id` names no open call, it answers the oldest open call of `tool`."""
+    took: timedelta | None = None
+    """How long the tool says that it ran."""
 
 
 @dataclass(slots=True)
@@ -64,13 +80,48 @@ class Message:
     at: datetime | None = None
     replied_at: datetime | None = None
     """The time of the logged response that held it, which a repeated history lacks."""
+    reply: object = None
+    """What the messages of one reply have in common, where the transcript tells."""
+    is_item: bool = False
+    """It is a call or a result that stands by itself, and so goes on from the text before it."""
+    unfinished: bool = False
+    """More of the same reply follows."""
+    cut: Json = None
+    """Why the reply stopped short, such as at a limit on tokens."""
+    error: Json = None
+    """What broke the reply."""
+    own_key: Json = None
+    """Set on a reply that later ids must not rest on. Its own ids are made from this."""
+    void_results: list[ToolResult] = field(default_factory=list)
+    """What looks like a result and is none. It is part of the message's identity all the same."""
+
+    @property
+    def in_ids(self) -> bool:
+        """Whether the ids of later messages rest on this one."""
+        return self.role != ASIDE and self.own_key is None
+
+    @property
+    def has_substance(self) -> bool:
+        return bool(self.content or self.calls or self.results or self.void_results)
 
     def identity(self) -> bytes:
-        """The same however a client spells the message when it sends it back."""
+        """The same however a client spells the message when it sends it back.
+
+        Stored ids are made from it, so it must never change for a message that has been read.
+        """
         calls = [[call.id, call.tool, call.input] for call in self.calls]
-        results = [[result.call_id, _gist(result.output)] for result in self.results]
+        results = [[one.call_id, _gist(one.output)] for one in self.results or self.void_results]
         stated = self.at and self.at.isoformat()
         return fingerprint([self.role, _gist(self.content), calls, results, stated])
+
+
+class Reply(NamedTuple):
+    """A logged response: its own fields, its messages, and why it stopped short if it did."""
+
+    fields: Data
+    items: list[Data]
+    cut: Json = None
+    error: Json = None
 
 
 def _gist(content: Json) -> list[Json]:
@@ -144,6 +195,11 @@ def call_of(id: Json, tool: Json, input: Json, *, hosted: bool = False) -> ToolC
     return ToolCall(as_text(id), tool, input, hosted)
 
 
+def exit_status(code: Json) -> ResponseStatus:
+    """The status of a command that ended with this code, or that states none."""
+    return "error" if type(code) is int and code else "complete"
+
+
 def stream_events(response: Json) -> list[Data] | None:
     """The events of a streamed response, logged as raw server-sent events or as a list."""
     if type(response) is list:
@@ -168,7 +224,7 @@ def unwrapped(item: Data) -> Data:
 
 def is_message(item: Data) -> bool:
     kind = type_of(item)
-    return "role" in item or kind == "reasoning" or kind.endswith(("_call", "_output"))
+    return "role" in item or kind in _ITEMS_WITHOUT_ROLE or kind.endswith(("_call", "_output"))
 
 
 def message_lists(item: Data, pointer: str = "", depth: int = 3) -> Iterator[tuple[str, Json]]:

@@ -1,0 +1,1 @@
+"""Chat transcripts of each provider, as decisions, requests and responses."""
