@@ -63,8 +63,8 @@ class Spool:
         )
         for agent, id in batch.no_calls:
             row = Row(agent, id, "request", 0, None, b"")
-            if (key := keys_of(row)[0]).isprintable():
-                values = hash(key), source, pack([row])
+            if (agent + id).isprintable():
+                values = hash(keys_of(row)[0]), source, pack([row])
                 self._db.execute("INSERT OR IGNORE INTO no_calls VALUES (?, ?, ?)", values)
         self.size += 1
 

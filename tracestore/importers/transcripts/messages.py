@@ -224,6 +224,8 @@ def unwrapped(item: Data) -> Data:
 
 def is_message(item: Data) -> bool:
     kind = type_of(item)
+    if item.keys() == {"parts"}:
+        return True  # Gemini takes a message with no role as the user's.
     return "role" in item or kind in _ITEMS_WITHOUT_ROLE or kind.endswith(("_call", "_output"))
 
 
