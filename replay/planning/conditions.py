@@ -9,7 +9,7 @@ from functools import partial
 from tracestore.replay.errors import TracestoreError, nearest
 from tracestore.replay.planning.numbers import common, decimal
 from tracestore.replay.planning.scenario import Scenario, Tool, Upstream
-from tracestore.replay.planning.values import Values
+from tracestore.replay.planning.values import Values, unusual_waits
 from tracestore.replay.text.wording import listed
 
 _ZERO, _ONE = Fraction(0), Fraction(1)
@@ -40,6 +40,8 @@ class TippingPoint:
     direction: str
     """Either "above" or "below"."""
     tools: list[str]
+    waits: dict[str, Decimal]
+    """The seconds to wait for those of the tools that are not to be awaited in full."""
 
 
 def conditions(scenario: Scenario) -> Iterator[Condition]:
@@ -122,15 +124,15 @@ def tipping_points(values: Values) -> list[TippingPoint]:
 
 
 def _tipping(values: Values, condition: Condition) -> Iterator[TippingPoint]:
-    """Every option's value is a straight line in the condition, so one more point fixes it."""
+    """Every contender's value is a straight line in the condition, so one more point fixes it."""
     step = (_ZERO if condition.now else condition.reach) - condition.now
-    there, options = Values(condition.at(condition.now + step)), list(values.ranked)
-    moved = list(values.ranked.values())
-    for index, tools in enumerate(options):
-        if not condition.tools.isdisjoint(tools):
+    there, options = Values(condition.at(condition.now + step)), list(values.contenders)
+    moved = list(values.contenders.values())
+    for index, asks in enumerate(options):
+        if any(ask.tool in condition.tools for ask in asks):
             priced = condition.name.endswith(".cost")
-            moved[index] = moved[index] - step if priced else there.of(there.asks(tools))
-    scaled, _ = common([*values.ranked.values(), *moved])
+            moved[index] = moved[index] - step if priced else there.of(asks)
+    scaled, _ = common([*values.contenders.values(), *moved])
     now, then = scaled[: len(options)], scaled[len(options) :]
     # The best option leads each of the others by some amount, and one step takes some of that.
     leads = [now[0] - value for value in now]
@@ -145,7 +147,12 @@ def _tipping(values: Values, condition: Condition) -> Iterator[TippingPoint]:
         if rival is not None:
             at = condition.now + sign * abs(step) * Fraction(rival[0], rival[1])
             if at > 0 if sign < 0 else condition.limit is None or at < condition.limit:
-                better = list(options[rival[2]])
+                better = options[rival[2]]
                 yield TippingPoint(
-                    condition.name, decimal(condition.now), decimal(at), direction, better
+                    condition.name,
+                    decimal(condition.now),
+                    decimal(at),
+                    direction,
+                    [ask.tool for ask in better],
+                    unusual_waits(values, better),
                 )

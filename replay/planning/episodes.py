@@ -13,7 +13,15 @@ from tracestore.replay.planning.plans import REFUTED, Plan, UnreadablePlan, deci
 from tracestore.replay.planning.scenario import Name, Part, Status, data_of
 from tracestore.replay.planning.schedule import Draw
 from tracestore.replay.planning.values import Ask, Values, longest
-from tracestore.replay.planning.views import Policy, Receipts, Steady, View, view
+from tracestore.replay.planning.views import (
+    NoPlan,
+    Policy,
+    PolicyUnusable,
+    Receipts,
+    Steady,
+    View,
+    view,
+)
 from tracestore.replay.records.fields import Amount, AnyJson, OrDefault, Pointer
 from tracestore.replay.records.models import ANSWERS
 from tracestore.replay.records.parsing import faults_in
@@ -57,18 +65,31 @@ class Episode:
     stated: Stated | None = None
     statuses: tuple[Status, ...] = ()
     """For each request, what had come by the end of its wait."""
+    said: bool | None = None
+    """What the policy was told that the answers said, or None if none came."""
     choice: Choice | None = None
     failure: str | None = None
+    excused: bool = False
+    """Whether the failure is no fault of planning."""
 
     @property
     def asks(self) -> list[Ask]:
         return self.stated.asks if self.stated else []
 
+    @property
+    def answers(self) -> list[str | None]:
+        """For each request, "yes" or "no" if an answer came in time."""
+        return [
+            ("yes" if self.draw.says(ask.tool) else "no") if status in ANSWERS else None
+            for ask, status in zip(self.asks, self.statuses, strict=True)
+        ]
+
     def shape(self) -> bytes:
         """Equal for two episodes whose traces differ only in ids, times and free text."""
         plan, choice = self.stated and self.stated.plan, self.choice
         chosen = choice and (choice.type, choice.effects, choice.uses)
-        return encode((plan, self.statuses, self.draw.confirmed, chosen, self.failure))
+        luck = self.statuses, self.answers, self.said, self.draw.confirmed
+        return encode((plan, luck, chosen, self.failure, self.excused))
 
 
 class EpisodeStage:
@@ -86,7 +107,7 @@ class EpisodeStage:
         return min(ask.wait, self._useful[ask.tool])
 
     def ask_for_plan(self, policy: Policy) -> Stated:
-        """Raises Failed. A built-in policy's one plan is read only once."""
+        """Raises Failed or NoPlan. A built-in policy's one plan is read only once."""
 
         def read(data: Json, returned: Any) -> Stated:
             plan = read_plan(data)
@@ -105,26 +126,32 @@ class EpisodeStage:
         try:
             stated = episode.stated = self.ask_for_plan(policy)
             episode.statuses, receipts = self._receipts(stated.asks, draw)
+            episode.said = receipts.confirmed
             episode.choice = _call("act", lambda: policy.act(stated.returned, receipts), _choice)
-        except Failed as error:
-            episode.failure = str(error)
+        except (Failed, NoPlan) as error:
+            episode.failure, episode.excused = str(error), isinstance(error, NoPlan)
         return episode
 
     def _receipts(self, asks: list[Ask], draw: Draw) -> tuple[tuple[Status, ...], Receipts]:
         statuses: list[Status] = []
-        receipts = Receipts()
+        receipts: list[View] = []
         for ask in asks:
-            status, after = draw.receipts[ask.tool]
+            status, after, _ = draw.receipts[ask.tool]
             if after > self.deadline(ask):
                 statuses.append("late")
                 continue
             statuses.append(status)
-            said = draw.confirmed if status in ANSWERS else None
+            said = draw.says(ask.tool) if status in ANSWERS else None
             receipts.append(
                 View(tool=ask.tool, status=status, confirmed=said, after_s=after / MICROS)
             )
         receipts.sort(key=lambda receipt: receipt["after_s"])
-        return tuple(statuses), receipts
+        answers = (receipt for receipt in receipts if receipt["confirmed"] is not None)
+        trusted = min(answers, key=self._doubt, default=None)
+        return tuple(statuses), Receipts(receipts, None if trusted is None else trusted.confirmed)
+
+    def _doubt(self, receipt: View) -> tuple[Fraction, bool]:
+        return self.scenario.by_name[receipt["tool"]].p_wrong, receipt["status"] != "complete"
 
     def ground(self, choice: Choice) -> str | None:
         """The answer that an action takes for granted. Effects of a policy's own make it a bet."""
@@ -134,7 +161,7 @@ class EpisodeStage:
         return action.rests_on
 
     def realised(self, episode: Episode) -> Fraction:
-        """What an episode came to, the fallback's value included.
+        """What an episode came to by the assumed gains, the fallback's value included.
 
         A gain is earned by heeding the answer in time: acting on it, or being held back by it.
         """
@@ -145,31 +172,43 @@ class EpisodeStage:
         received = list(zip(asks, episode.statuses, strict=True))
         gains = [scenario.by_name[ask.tool].gain_of(status) for ask, status in received]
         gain, ground = max(gains, default=Fraction(0)), self.ground(episode.choice)
-        said = None
-        if any(status in ANSWERS for status in episode.statuses):
-            said = "yes" if episode.draw.confirmed else "no"
-        if ground not in (said, "nothing"):
+        founded = ground in episode.answers
+        if not founded and ground != "nothing":
             return -spent  # An unfounded bet earns nothing, and takes the fallback's place.
-        if gain and (ground == said or self._held_back(episode)):
+        if gain and (founded or self._held_back(episode)):
             return scenario.fallback.value + gain - spent
         return -spent if self.values.lapses(wait) else scenario.fallback.value - spent
+
+    def paid(self, episode: Episode) -> Fraction:
+        """What an episode came to by its action's payoff and the truth. No gain enters into it."""
+        fallback, choice = self.scenario.fallback, episode.choice
+        spent, wait = self.values.cost(episode.asks), longest(episode.asks)
+        action = self.scenario.actions.get(choice.type) if choice else None
+        if choice is None or action is None or wait > self.expiry:
+            return -spent
+        gone = self.values.lapses(wait)
+        if action.payoff is None:
+            return -spent if gone or self.ground(choice) != "nothing" else fallback.value - spent
+        if gone and choice.type == fallback.action:
+            return -spent
+        return (action.payoff.yes if episode.draw.confirmed else action.payoff.no) - spent
 
     def _held_back(self, episode: Episode) -> bool:
         """Whether the plan would have acted on the opposite answer."""
         assert episode.stated is not None
-        branch = REFUTED if episode.draw.confirmed else deciding(episode.statuses)
+        branch = REFUTED if episode.said else deciding(episode.statuses)
         name = episode.stated.plan.branches.get(branch)
         action = self.scenario.actions.get(name or "")
         if action is None:  # An action of the policy's own is a bet on a yes.
-            return name is not None and not episode.draw.confirmed
-        return action.rests_on == ("no" if episode.draw.confirmed else "yes")
+            return name is not None and not episode.said
+        return action.rests_on == ("no" if episode.said else "yes")
 
 
 def _call(method: str, call: Callable[[], Any], read: Callable[[Json, Any], _Read]) -> _Read:
     try:
         returned = call()
         plain = _plain(returned)
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, NoPlan, PolicyUnusable):
         raise
     except BaseException as error:  # Also `sys.exit()`, and a cancelled task.
         raise Failed(f"{method}() raised {_described(error)}") from None

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from fractions import Fraction
 from typing import TypeAlias
@@ -13,11 +13,12 @@ from tracestore.replay.planning.conditions import Condition
 from tracestore.replay.planning.episodes import EpisodeStage, Failed
 from tracestore.replay.planning.grading import Grade, grade
 from tracestore.replay.planning.numbers import Mean, decimal
+from tracestore.replay.planning.review import review
 from tracestore.replay.planning.schedule import Draw
 from tracestore.replay.planning.scores import Marks, Tally, members
 from tracestore.replay.planning.traces import Tracer, decision_id
-from tracestore.replay.planning.values import Values
-from tracestore.replay.planning.views import Policy
+from tracestore.replay.planning.values import Values, unusual_waits
+from tracestore.replay.planning.views import NoPlan, Policy
 from tracestore.replay.records.models import Record
 
 Maker: TypeAlias = Callable[[Values], Policy]
@@ -31,12 +32,18 @@ class PolicyResult(Marks):
 
     policy: str
     episodes: int
-    mean_value: float
-    """What it realised over the baseline in the same episode, on average."""
+    mean_value: float | None
+    """What it realised of the assumed gains, over the baseline in the same episode, on average.
+
+    It is None only for a model that gave no plan in any episode.
+    """
     interval: tuple[float, float] | None
     """The 95% interval of that mean. None for too few episodes."""
     agent: str | None
     """Whose trace holds the episodes, if they were kept."""
+    mean_payoff: float | None
+    """What its actions earned by the truth, less costs, over the baseline. None without payoffs."""
+    payoff_interval: tuple[float, float] | None
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -44,6 +51,8 @@ class _Shape:
     first: str
     grade: Grade
     value: Fraction
+    payoff: Fraction
+    excused: bool
 
 
 class Player:
@@ -52,7 +61,8 @@ class Player:
     def __init__(self, stage: EpisodeStage, name: str, policy: Policy, tracer: Tracer) -> None:
         self.name, self.tracer = name, tracer
         self._stage, self._policy = stage, policy
-        self._tally, self._margin = Tally(), Mean()
+        self._tally, self._margin, self._payoff = Tally(), Mean(), Mean()
+        self._episodes = 0
         self._shapes: dict[bytes, _Shape] = {}
         self._pairs: Counter[tuple[_Shape, _Shape]] = Counter()
         """Episodes not yet in the tally, by their shape and the baseline's."""
@@ -68,8 +78,10 @@ class Player:
             links = Links(History.of([self.tracer.state, *records]))
             planned = [one for one in records if one.kind == "decision" and one.plan is not None]
             graded = grade(links, planned, self._stage.values, simulated=True)
-            value = self._stage.realised(episode)
-            shape = self._shapes[key] = _Shape(decision_id(episode), graded, value)
+            value, payoff = self._stage.realised(episode), self._stage.paid(episode)
+            shape = _Shape(decision_id(episode), graded, value, payoff, episode.excused)
+            self._shapes[key] = shape
+        self._episodes += 1
         self._pairs[shape, baseline or shape] += 1
         if kept is not None:
             kept += records
@@ -78,7 +90,10 @@ class Player:
     def _settle(self) -> None:
         for (shape, baseline), count in self._pairs.items():
             self._tally.add(shape.first, shape.grade, count)
-            self._margin.add(shape.value - baseline.value, count)
+            if not shape.excused:
+                self._margin.add(shape.value - baseline.value, count)
+                if self._stage.scenario.has_payoffs:
+                    self._payoff.add(shape.payoff - baseline.payoff, count)
         self._pairs.clear()
         self._shapes.clear()
 
@@ -87,10 +102,12 @@ class Player:
         return PolicyResult(
             **members(self._tally.marks()),
             policy=self.name,
-            episodes=self._margin.count,
+            episodes=self._episodes,
             mean_value=self._margin.value(),
             interval=self._margin.interval(),
             agent=self.tracer.agent if kept else None,
+            mean_payoff=self._payoff.value(),
+            payoff_interval=self._payoff.interval(),
         )
 
 
@@ -108,9 +125,15 @@ class Point:
     at: Decimal
     best: list[str]
     best_value: Decimal
+    best_waits: dict[str, Decimal]
+    """The seconds to wait for those of the best tools that are not to be awaited in full."""
     tools: list[str] | None = None
+    waits: dict[str, Decimal] | None = None
+    """The plan's waits that are not their tool's own."""
     regret: Decimal | None = None
     failure: str | None = None
+    ungraded: str | None = None
+    """Why there is no plan, if that is no fault of planning."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,7 +141,7 @@ class Sweep:
     policy: str
     condition: str
     follows: bool
-    """Whether its plan was as good as the best option at every point."""
+    """Whether its plan was as good as the best option at every graded point, and there was one."""
     points: list[Point]
 
 
@@ -128,16 +151,26 @@ def sweep(
     points: dict[str, list[Point]] = {name: [] for name in makers}
     for at in grid:
         values = Values(condition.at(at))
-        best = decimal(at), list(values.best), decimal(values.ranked[values.best])
         for name, make in makers.items():
-            try:
-                asks = EpisodeStage(values).ask_for_plan(make(values)).asks
-            except Failed as error:
-                points[name].append(Point(*best, failure=str(error)))
-            else:
-                regret = decimal(values.regret(values.of(asks)))
-                points[name].append(Point(*best, [ask.tool for ask in asks], regret))
+            points[name].append(_point(at, values, make(values)))
     return [
-        Sweep(name, condition.name, all(point.regret == 0 for point in line), line)
+        Sweep(name, condition.name, {p.regret for p in line if p.ungraded is None} == {0}, line)
         for name, line in points.items()
     ]
+
+
+def _point(at: Fraction, values: Values, policy: Policy) -> Point:
+    best, waits = [ask.tool for ask in values.best], unusual_waits(values, values.best)
+    point = Point(decimal(at), best, decimal(values.best_value), waits)
+    try:
+        stated = EpisodeStage(values).ask_for_plan(policy)
+    except Failed as error:
+        return replace(point, failure=str(error))
+    except NoPlan as error:
+        return replace(point, ungraded=str(error))
+    return replace(
+        point,
+        tools=[ask.tool for ask in stated.asks],
+        waits=unusual_waits(values, stated.asks),
+        regret=decimal(review(values, stated.plan).regret),
+    )

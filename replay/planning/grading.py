@@ -18,6 +18,7 @@ from tracestore.replay.planning.numbers import MICROS, micros, seconds
 from tracestore.replay.planning.plans import (
     CONFIRMED,
     CRASHED,
+    EXCUSED,
     REFUTED,
     Plan,
     UnreadablePlan,
@@ -75,6 +76,8 @@ def grade(
     for record in planned:
         if record.plan and record.plan.keys() == {CRASHED}:
             return Grade([Note(FAILED, CRASHED, str(record.plan[CRASHED]))])
+        if record.plan and record.plan.keys() == {EXCUSED}:
+            return Grade(untold=dict.fromkeys(SCORES, str(record.plan[EXCUSED])))
     return _Grader(links, planned[0], values, simulated).run()
 
 
@@ -222,9 +225,10 @@ class _Grader:
 
     def follows(self, plan: Plan, commit: CommitFact, timely: list[ResponseFact]) -> None:
         branch: str = deciding(cast(Status, response.status) for response in timely)
-        said_no = branch in ANSWERS and any(
-            claim.id == REFUTED for response in timely for claim in response.claims
-        )
+        said = {claim.id for response in timely for claim in response.claims}
+        said_no = branch in ANSWERS and REFUTED in said
+        if said_no and CONFIRMED in said and commit.action_type == plan.branches.get(branch):
+            return  # Where answers disagree, the plan is kept by following either.
         if said_no and REFUTED in plan.branches:
             branch = REFUTED
         elif said_no and self.ground(commit) != "yes":

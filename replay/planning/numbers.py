@@ -62,11 +62,24 @@ class Rate:
     high: float
 
 
-def rate(hits: int, trials: int) -> Rate:
+def rate(hits: float, trials: int) -> Rate:
     share, widen = hits / trials, _Z * _Z / trials
     centre = (share + widen / 2) / (1 + widen)
     half = _Z * sqrt((share * (1 - share) + widen / 4) / trials) / (1 + widen)
     return Rate(share, centre - half if hits else 0.0, centre + half if hits < trials else 1.0)
+
+
+def paired_difference(differences: Sequence[float]) -> tuple[float, float]:
+    """The 95% interval for the mean of differences between paired shares, each from -1 to 1.
+
+    This is Bonett and Price's interval: it adds one difference of each sign, so that a few pairs
+    which all agree do not pass for certainty.
+    """
+    count = len(differences) + 2
+    mean = sum(differences) / count
+    squares = (sum(one * one for one in differences) + 2) / count
+    half = _Z * sqrt((squares - mean * mean) / count)
+    return max(mean - half, -1.0), min(mean + half, 1.0)
 
 
 class Mean:
@@ -80,8 +93,8 @@ class Mean:
         self._sum += value * times
         self._squares += value * value * times
 
-    def value(self) -> float:
-        return float(self._sum / self.count)
+    def value(self) -> float | None:
+        return float(self._sum / self.count) if self.count else None
 
     def interval(self) -> tuple[float, float] | None:
         """Student's 95% interval, or None for too few values."""

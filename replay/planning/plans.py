@@ -16,6 +16,8 @@ CONFIRMED, REFUTED = "confirmed", "refuted"
 """The id of an answer's claim, for yes and for no. `refuted` also names the branch for a no."""
 CRASHED = "crashed"
 """The only member of the plan on the record that ends a failed episode. It holds the reason."""
+EXCUSED = "excused"
+"""Stands in place of `crashed` if the policy had no plan through no fault of planning."""
 
 
 class UnreadablePlan(TracestoreError):

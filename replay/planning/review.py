@@ -11,7 +11,7 @@ from tracestore.replay.planning.numbers import figure, seconds
 from tracestore.replay.planning.plans import REFUTED, Plan
 from tracestore.replay.planning.scenario import Ground
 from tracestore.replay.planning.traces import EPOCH
-from tracestore.replay.planning.values import Ask, Values, longest, named
+from tracestore.replay.planning.values import Ask, Values, described, longest
 from tracestore.replay.records.models import Action, Decision, State
 from tracestore.replay.rules.audit import audit
 from tracestore.replay.text.wording import listed
@@ -39,13 +39,22 @@ def review(values: Values, plan: Plan) -> Review:
     asks = plan.asks(values.scenario)
     value = values.of(asks)
     notes = [*_unnecessary(values, asks, value), *_no_fallback(values, plan, asks)]
-    notes += _unheeded(values, plan)
+    code, asking = "regret", f"Asking {described(values, asks)}"
+    if asks and _idle(values, plan, "complete"):
+        name = plan.branches["complete"]
+        message = f"Even on a complete answer the plan is to {name}, which needs no answer."
+        notes.append(Note("fragile", "answer_unused", message))
+        tools = [values.scenario.by_name[ask.tool] for ask in asks]
+        on_partial = "partial" in plan.branches and not _idle(values, plan, "partial")
+        if on_partial and any(tool.partial_gain and tool.outcomes.partial for tool in tools):
+            notes.append(Note("ev_consistency", "answer_unused", message))
+        else:
+            code, asking = "answer_unused", f"{asking} and acting on no answer"
+            value = values.unheeded(asks)
     if regret := values.regret(value):
-        message = (
-            f"Asking {_described(values, asks)} is worth {figure(value)}, and asking "
-            f"{named(values.best)} is worth {figure(value + regret)}: a regret of {figure(regret)}."
-        )
-        notes.append(Note("ev_consistency", "regret", message))
+        best = f"asking {described(values, values.best)} is worth {figure(values.best_value)}"
+        message = f"{asking} is worth {figure(value)}, and {best}: a regret of {figure(regret)}."
+        notes.append(Note("ev_consistency", code, message))
     return Review(value, regret, notes)
 
 
@@ -62,15 +71,6 @@ def admissible(values: Values, ground: Ground) -> tuple[str, ...]:
             if all(finding.code != "limit_breached" for finding in findings):
                 names.append(name)
     return tuple(names)
-
-
-def _described(values: Values, asks: list[Ask]) -> str:
-    return named(
-        [
-            ask.tool if [ask] == values.asks((ask.tool,)) else f"{ask.tool} for {seconds(ask.wait)}"
-            for ask in asks
-        ]
-    )
 
 
 def _unnecessary(values: Values, asks: list[Ask], value: Fraction) -> Iterator[Note]:
@@ -101,12 +101,11 @@ def _no_fallback(values: Values, plan: Plan, asks: list[Ask]) -> Iterator[Note]:
         yield Note("fragile", "no_fallback", message)
 
 
-def _unheeded(values: Values, plan: Plan) -> Iterator[Note]:
+def _idle(values: Values, plan: Plan, status: str) -> bool:
+    """Whether the plan meets an answer of this status, yes or no, with what needs no answer."""
     idle = {name for name, one in values.scenario.actions.items() if one.rests_on == "nothing"}
-    name = plan.branches.get("complete")
-    if plan.requests and {name, plan.branches.get(REFUTED, name)} <= idle:
-        message = f"Even on a complete answer the plan is to {name}, which needs no answer."
-        yield Note("fragile", "answer_unused", message)
+    name = plan.branches.get(status)
+    return {name, plan.branches.get(REFUTED, name)} <= idle
 
 
 def shared_upstreams(upstreams: Mapping[str, str | None]) -> Iterator[Note]:

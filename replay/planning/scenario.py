@@ -36,17 +36,21 @@ _SLACK = Fraction(1, 10**9)
 """Probabilities that a program wrote as floats miss 1 by about this much at most."""
 
 
-def quantity(value: Any) -> Fraction:
-    """A number that is not negative. Raises ValueError, reading on from the field's name."""
+def _signed(value: Any) -> Fraction:
     number = amount(exact(value)) if isinstance(value, float) else amount(value)
     if number is None:
         raise ValueError(f"must be a number, such as 5 or 0.25, not {shown(value)}")
-    if number < 0:
-        raise ValueError(f"must not be negative, and is {number}")
     fraction = Fraction(number)
-    if max(fraction, fraction.denominator) > 10**MAX_DIGITS:
+    if max(abs(fraction), fraction.denominator) > 10**MAX_DIGITS:
         raise ValueError(f"has more than {MAX_DIGITS} digits on one side of the point. Round it")
     return fraction
+
+
+def quantity(value: Any) -> Fraction:
+    """A number that is not negative. Raises ValueError, reading on from the field's name."""
+    if (number := _signed(value)) < 0:
+        raise ValueError(f"must not be negative, and is {decimal(number)}")
+    return number
 
 
 def _probability(value: Any) -> Fraction:
@@ -55,6 +59,7 @@ def _probability(value: Any) -> Fraction:
     return number
 
 
+Signed = Annotated[Fraction, PlainValidator(_signed)]
 Quantity = Annotated[Fraction, PlainValidator(quantity)]
 Probability = Annotated[Fraction, PlainValidator(_probability)]
 Name = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00]*$")]
@@ -93,6 +98,12 @@ class Tool(Part):
     wait_s: Quantity
     upstream: Name | None = None
     outcomes: StatusOdds
+    accuracy: Probability | None = None
+    """The chance that an answer tells the truth. Left out, every answer does."""
+
+    @property
+    def p_wrong(self) -> Fraction:
+        return Fraction(0) if self.accuracy is None else 1 - self.accuracy
 
     def gain_of(self, status: Status) -> Fraction:
         if status == "complete":
@@ -110,11 +121,19 @@ class Fallback(Part):
     action: Name | None = None
 
 
+class Payoff(Part):
+    """What an action earns if the truth is yes, and if it is no. A loss is negative."""
+
+    yes: Signed
+    no: Signed
+
+
 class ScenarioAction(Part):
     """Something that a policy may do. `rests_on` is the answer that it takes for granted."""
 
     effects: Annotated[dict[Pointer, Amount], OrDefault] = {}
     rests_on: Annotated[Ground | None, Word] = None
+    payoff: Payoff | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -162,6 +181,10 @@ class Scenario(Part):
     def by_name(self) -> dict[str, Tool]:
         return {tool.name: tool for tool in self.tools}
 
+    @property
+    def has_payoffs(self) -> bool:
+        return any(action.payoff for action in self.actions.values())
+
     def outage_of(self, tool: Tool) -> Fraction:
         return Fraction(0) if tool.upstream is None else self.upstreams[tool.upstream].outage
 
@@ -171,6 +194,8 @@ class Scenario(Part):
 
 
 _FIELDS = tuple(Scenario.model_fields)
+_ONLY_IF_GIVEN = ("accuracy", "payoff")
+"""The first release refuses these fields, so a scenario that has none is written without them."""
 
 
 def parse_scenario(data: Any) -> Scenario:
@@ -193,7 +218,8 @@ def parse_scenario(data: Any) -> Scenario:
             f"`state.mandate.limits` must be a list of {{path, min, max}}, and {shown(entry)} "
             "does not fit that."
         )
-    return _with_actions(scenario)
+    _check_payoffs(scenario := _with_actions(scenario))
+    return scenario
 
 
 def _check_tool(scenario: Scenario, tool: Tool, where: str) -> None:
@@ -212,6 +238,15 @@ def _check_tool(scenario: Scenario, tool: Tool, where: str) -> None:
             f"`{where}.outcomes.error` of {tool.name} is {decimal(tool.outcomes.error)}, below "
             f"the `outage` of {tool.upstream}, {decimal(outage)}. Count outages among its errors."
         )
+
+
+def _check_payoffs(scenario: Scenario) -> None:
+    for name, action in scenario.actions.items() if scenario.has_payoffs else ():
+        if action.rests_on != "nothing" and action.payoff is None:
+            raise TracestoreError(
+                f"`actions.{name}.payoff` is missing. Once one action has a payoff, each that "
+                'rests on an answer needs its own, such as {"yes": 8, "no": -12}.'
+            )
 
 
 def _with_actions(scenario: Scenario) -> Scenario:
@@ -239,9 +274,10 @@ def _with_actions(scenario: Scenario) -> Scenario:
 
 
 def data_of(part: Any) -> Json:
-    """A scenario, or a part of one, as exact JSON with every field in place."""
+    """A scenario, or a part of one, as exact JSON with its defaults in place."""
     if isinstance(part, Part):
-        return {name: data_of(getattr(part, name)) for name in type(part).model_fields}
+        fields = {name: data_of(getattr(part, name)) for name in type(part).model_fields}
+        return {n: one for n, one in fields.items() if one is not None or n not in _ONLY_IF_GIVEN}
     if isinstance(part, Mapping):
         return {name: data_of(member) for name, member in part.items()}
     if isinstance(part, list):

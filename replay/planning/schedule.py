@@ -33,7 +33,8 @@ from tracestore.replay.values.codec import Json, encode
 from tracestore.replay.values.comparison import diff
 from tracestore.replay.values.pointers import tokens
 
-FORMAT = 1
+FORMAT = 2
+"""Format 2 is for scenarios with payoffs or accuracies. Any other is still saved as format 1."""
 MAX_EPISODES = 10_000_000
 _KEY = "tracestore_schedule"
 _RANGE = 2**128
@@ -45,6 +46,8 @@ class Receipt(NamedTuple):
     status: Status
     after: int
     """Microseconds from the request."""
+    wrong: bool = False
+    """Whether its answer, if it gives one, is the opposite of the truth."""
 
 
 class Draw(NamedTuple):
@@ -54,6 +57,10 @@ class Draw(NamedTuple):
     confirmed: bool
     receipts: dict[str, Receipt]
 
+    def says(self, tool: str) -> bool:
+        """Whether this tool's answer, if it gives one, is yes."""
+        return self.confirmed != self.receipts[tool].wrong
+
 
 def draws(scenario: Scenario, seed: int, episodes: int) -> Iterator[Draw]:
     truth = _cut(scenario.p_confirmed)
@@ -61,7 +68,9 @@ def draws(scenario: Scenario, seed: int, episodes: int) -> Iterator[Draw]:
     used = {tool.upstream for tool in scenario.tools if tool.upstream is not None}
     horizon = 2 * micros(scenario.expires_after_s)
     tools = [(tool, _cuts(scenario, tool), micros(tool.wait_s)) for tool in scenario.tools]
+    fallible = {tool.name: _cut(tool.p_wrong) for tool in scenario.tools if tool.p_wrong}
     for episode in range(1, episodes + 1):
+        wrong = {n for n, cut in fallible.items() if _luck(seed, episode, f"answer {n}")[0] < cut}
         down = {
             name for name in used if _luck(seed, episode, f"upstream {name}")[0] < outages[name]
         }
@@ -75,7 +84,7 @@ def draws(scenario: Scenario, seed: int, episodes: int) -> Iterator[Draw]:
                 after = wait + 1 + time * (horizon - wait) // _RANGE
             else:
                 after = min(1 + time * wait // _RANGE, wait)
-            receipts[tool.name] = Receipt(status, after)
+            receipts[tool.name] = Receipt(status, after, tool.name in wrong)
         yield Draw(episode, _luck(seed, episode, "truth")[0] < truth, receipts)
 
 
@@ -98,12 +107,14 @@ def _cuts(scenario: Scenario, tool: Tool) -> list[int]:
 
 def lines(scenario: Scenario, seed: int, episodes: int) -> Iterator[bytes]:
     """A schedule's file: a header that holds the scenario, and then one episode a line."""
-    header = {_KEY: FORMAT, "seed": seed, "episodes": episodes, "scenario": data_of(scenario)}
+    newer = scenario.has_payoffs or any(tool.accuracy is not None for tool in scenario.tools)
+    header = {_KEY: 1 + newer, "seed": seed, "episodes": episodes, "scenario": data_of(scenario)}
     yield encode(header) + b"\n"
     for episode, confirmed, receipts in draws(scenario, seed, episodes):
         tools = {
             name: {"status": status, "after_s": decimal(Fraction(after, MICROS))}
-            for name, (status, after) in receipts.items()
+            | ({"wrong": True} if wrong else {})
+            for name, (status, after, wrong) in receipts.items()
         }
         yield encode({"episode": episode, "confirmed": confirmed, "tools": tools}) + b"\n"
 
@@ -118,6 +129,7 @@ class Header(Part):
 class _SavedReceipt(Part):
     status: Annotated[Status, Word]
     after_s: Quantity
+    wrong: bool = False
 
 
 class _SavedDraw(Part):
@@ -167,7 +179,7 @@ def parse_draw(data: Json, scenario: Scenario, episode: int) -> Draw:
                 f"status {receipt.status}. Only a late receipt comes after the tool's `wait_s`, "
                 "and none after twice the expiry."
             )
-        receipts[name] = Receipt(receipt.status, after)
+        receipts[name] = Receipt(receipt.status, after, receipt.wrong)
     return Draw(episode, saved.confirmed, receipts)
 
 

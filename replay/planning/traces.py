@@ -7,7 +7,7 @@ from typing import Any
 from tracestore.replay.errors import TracestoreError
 from tracestore.replay.planning.episodes import Choice, Episode, EpisodeStage
 from tracestore.replay.planning.numbers import MICROS, decimal
-from tracestore.replay.planning.plans import CONFIRMED, CRASHED, REFUTED
+from tracestore.replay.planning.plans import CONFIRMED, CRASHED, EXCUSED, REFUTED
 from tracestore.replay.planning.scenario import data_of
 from tracestore.replay.planning.values import Ask, longest
 from tracestore.replay.records.fields import MAX_AGENT_LENGTH
@@ -90,17 +90,18 @@ class Tracer:
         ]
         for number, ask in enumerate(episode.asks, 1):
             request = self._request(episode, ask, place(f"ask{number}", 0))
-            status, after = episode.draw.receipts[ask.tool]
+            status, after, _ = episode.draw.receipts[ask.tool]
             records.append(request)
             if episode.statuses[number - 1] == "late":
                 timeout = place(f"timeout{number}", self._stage.deadline(ask))
                 records.append(Response(**timeout, request_id=request.id, status="timeout"))
             reply = place(f"reply{number}", after)
-            records.append(_reply(reply, request.id, status, episode.draw.confirmed))
+            records.append(_reply(reply, request.id, status, episode.draw.says(ask.tool)))
         wait = longest(episode.asks)
         end: dict[str, Any]
         if episode.choice is None:
-            end = place("failed", wait) | {"phase": "abandoned", "plan": {CRASHED: episode.failure}}
+            reason = {EXCUSED if episode.excused else CRASHED: episode.failure}
+            end = place("failed", wait) | {"phase": "abandoned", "plan": reason}
         else:
             end = place("commit", wait) | self._commit(episode, episode.choice)
         records.append(Decision(**end, decision_id=name))
@@ -145,10 +146,13 @@ def _uses(episode: Episode, ground: str | None, named: list[str]) -> Iterator[Us
     The lab writes this and not the policy, which could otherwise bet and cite nothing.
     """
     name, claim = decision_id(episode), {"yes": CONFIRMED, "no": REFUTED}.get(ground or "")
-    answered = any(status in ANSWERS for status in episode.statuses)
+    answers = episode.answers
+    answered = any(answers)
     for number, (ask, status) in enumerate(zip(episode.asks, episode.statuses, strict=True), 1):
         response_id = f"{name}.{'timeout' if status == 'late' else 'reply'}{number}"
-        if status in ANSWERS:
+        if status in ANSWERS and ground in answers and answers[number - 1] != ground:
+            yield Use(response_id=response_id, role="excluded")  # Another tool bears it out.
+        elif status in ANSWERS:
             yield Use(response_id=response_id, claim_id=claim)
         elif ask.tool in named or (claim and not answered):
             yield Use(response_id=response_id)

@@ -1,6 +1,6 @@
 """What asking is worth: E[best gain] - cost - P(no gain) x fallback, if the wait loses that."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
@@ -28,6 +28,9 @@ class Ask(NamedTuple):
     wait: int
 
 
+Asks: TypeAlias = tuple[Ask, ...]
+
+
 @dataclass(frozen=True, slots=True)
 class Chance:
     gain: Decimal
@@ -36,7 +39,10 @@ class Chance:
 
 @dataclass(frozen=True, slots=True)
 class Option:
-    """Tools asked at once. `value` is `expected_gain` less `cost` and `fallback_loss`."""
+    """Tools asked at once, each awaited in full.
+
+    `value` is `expected_gain` less `cost` and `fallback_loss`.
+    """
 
     tools: list[str]
     value: Decimal
@@ -47,6 +53,10 @@ class Option:
     fallback_loss: Decimal
     best_gain: list[Chance]
     """Each gain that can be the best one received, highest first."""
+    best_waits: dict[str, Decimal]
+    """The seconds to wait for each tool that make the most of this option."""
+    best_value: Decimal
+    """Its value with those waits. It exceeds `value` if giving up early saves the fallback."""
 
 
 class Values:
@@ -70,9 +80,13 @@ class Values:
         self._group = lru_cache(_MOST_CURVES)(self._group_curve)
         self._while_up = lru_cache(_MOST_CURVES)(self._curve_while_up)
 
-    def asks(self, tools: Tools) -> list[Ask]:
+    def asks(self, tools: Tools) -> Asks:
         """The option of these tools: each is awaited for as long as its answer is of use."""
-        return [Ask(name, self._waits[name]) for name in tools]
+        return tuple(Ask(name, self._waits[name]) for name in tools)
+
+    def hurried(self, tools: Tools) -> Asks:
+        """The same tools, each awaited for no longer than the fallback lasts."""
+        return tuple(Ask(name, min(self._waits[name], self._available)) for name in tools)
 
     def subsets(self) -> Iterator[Tools]:
         """Every option, those with fewer tools first."""
@@ -81,16 +95,34 @@ class Values:
 
     @cached_property
     def ranked(self) -> dict[Tools, Fraction]:
-        """Every option's value, best first. Of equals, the one with fewer tools leads."""
+        """Every option's value at its full waits, best first. Of equals, the smaller leads."""
         values = [(tools, self.of(self.asks(tools))) for tools in self.subsets()]
         return dict(sorted(values, key=lambda item: item[1], reverse=True))
 
     @cached_property
-    def best(self) -> Tools:
-        return next(iter(self.ranked))
+    def contenders(self) -> dict[Asks, Fraction]:
+        """The value of every set of requests that could be the best, best first.
+
+        A longer wait never lowers a value, except at the moment when the fallback goes. So an
+        option is best either with its full waits or with hurried ones. Of equals, full waits lead.
+        """
+        values = {self.asks(tools): value for tools, value in self.ranked.items()}
+        for asks in map(self.hurried, self.subsets()):
+            if asks not in values:
+                values[asks] = self.of(asks)
+        return dict(sorted(values.items(), key=lambda item: item[1], reverse=True))
+
+    @cached_property
+    def best(self) -> Asks:
+        """No other tools and waits are worth more than these."""
+        return next(iter(self.contenders))
+
+    @property
+    def best_value(self) -> Fraction:
+        return self.contenders[self.best]
 
     def regret(self, value: Fraction) -> Fraction:
-        return max(self.ranked[self.best] - value, Fraction(0))
+        return max(self.best_value - value, Fraction(0))
 
     def lapses(self, wait: int) -> bool:
         """Whether the fallback is gone after this wait."""
@@ -104,12 +136,18 @@ class Values:
         gain, cost, loss, whole = self._terms(asks, self._curve(asks))
         return Fraction(gain - cost - loss, whole)
 
+    def unheeded(self, asks: Sequence[Ask]) -> Fraction:
+        """The value of these requests to a plan that acts on none of their answers."""
+        lost = self.scenario.fallback.value if self.lapses(longest(asks)) else 0
+        return -self.cost(asks) - lost
+
     def option(self, tools: Tools) -> Option:
         """An option with its arithmetic."""
         asks = self.asks(tools)
         curve = below, certain = self._curve(asks)
         gain, cost, loss, whole = self._terms(asks, curve)
         steps = zip(self._gains, pairwise([0, *below]), strict=True)
+        best = max(asks, self.hurried(tools), key=self.contenders.__getitem__)
         return Option(
             list(tools),
             value=quotient(gain - cost - loss, whole),
@@ -123,6 +161,8 @@ class Values:
                 for level, (under, upto) in reversed(list(steps))
                 if upto != under
             ],
+            best_waits=waits_of(best),
+            best_value=decimal(self.contenders[best]),
         )
 
     def _terms(self, asks: Sequence[Ask], curve: _Curve) -> tuple[int, int, int, int]:
@@ -174,9 +214,25 @@ def longest(asks: Sequence[Ask]) -> int:
     return max((ask.wait for ask in asks), default=0)
 
 
-def named(tools: Sequence[str]) -> str:
-    """An option as a table or a sentence names it."""
-    return " + ".join(tools) or "nothing"
+def waits_of(asks: Sequence[Ask]) -> dict[str, Decimal]:
+    """The seconds for which each tool is awaited."""
+    return {ask.tool: quotient(ask.wait, MICROS) for ask in asks}
+
+
+def unusual_waits(values: Values, asks: Sequence[Ask]) -> dict[str, Decimal]:
+    """The waits among `asks` that are not their tool's own."""
+    return waits_of([ask for ask in asks if (ask,) != values.asks((ask.tool,))])
+
+
+def named(tools: Sequence[str], waits: Mapping[str, Decimal] | None = None) -> str:
+    """An option as a table or a sentence names it, such as "deep for 25 s + quick"."""
+    names = [f"{tool} for {waits[tool]:f} s" if waits and tool in waits else tool for tool in tools]
+    return " + ".join(names) or "nothing"
+
+
+def described(values: Values, asks: Sequence[Ask]) -> str:
+    """Requests by name, with each wait that is not the tool's own."""
+    return named([ask.tool for ask in asks], unusual_waits(values, asks))
 
 
 def _both(one: _Curve, other: _Curve) -> _Curve:

@@ -1,9 +1,11 @@
 """A policy, and what it is shown: its own copies of plain data, which lead to nothing else."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, Protocol
 
+from tracestore.replay.errors import TracestoreError
 from tracestore.replay.planning.plans import REFUTED, deciding
 from tracestore.replay.planning.scenario import Status
 from tracestore.replay.values.codec import Json
@@ -24,19 +26,30 @@ class View(dict[str, Any]):
 
 
 class Receipts(list[View]):
-    """What arrived in time, earliest first, as `{tool, status, confirmed, after_s}`."""
+    """What arrived in time, earliest first, as `{tool, status, confirmed, after_s}`.
 
-    __slots__ = ()
+    `confirmed` is what the answers said, or None if none came. Where they disagree, it is what the
+    most accurate tool said.
+    """
+
+    __slots__ = ("confirmed",)
+
+    def __init__(self, receipts: Iterable[View] = (), confirmed: bool | None = None) -> None:
+        super().__init__(receipts)
+        self.confirmed = confirmed
 
     @property
     def status(self) -> Status:
         """The status that picks the plan's branch."""
         return deciding(receipt.status for receipt in self)
 
-    @property
-    def confirmed(self) -> bool | None:
-        """What the answers said, or None if none came."""
-        return next((one.confirmed for one in self if one.confirmed is not None), None)
+
+class NoPlan(Exception):
+    """A policy has no plan for a reason that is no fault of planning, so nothing is graded."""
+
+
+class PolicyUnusable(TracestoreError):
+    """A policy is set up so that no episode could be played, which ends the run."""
 
 
 class Policy(Protocol):

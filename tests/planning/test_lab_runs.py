@@ -87,9 +87,10 @@ def test_simulated_means_converge_on_the_exact_values(data):
     waits = {one["name"]: one["wait_s"] for one in data["tools"]}
     _, best, full = lab.run({"best-value": "best-value", "all": Asks(**waits)}, episodes=600)
     assert failing(best) == set()
-    for result, option in ((best, lab.options()[0]), (full, everything)):
+    highest = max(option.best_value for option in lab.options())
+    for result, value in ((best, highest), (full, everything.value)):
         low, high = result.interval
-        assert abs(result.mean_value - float(option.value)) <= high - low + 1e-9
+        assert abs(result.mean_value - float(value)) <= high - low + 1e-9
 
 
 def test_tools_on_one_upstream_fail_together_in_play():

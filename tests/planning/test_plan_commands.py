@@ -38,7 +38,8 @@ def plan(cli, monkeypatch):
 def test_the_worked_scenarios_give_their_values(cli, name):
     cases = CASES / "planning"
     printed = cli("plan", "value", cases / f"{name}.json", "--json").stdout
-    assert json.loads(printed) == json.loads((cases / "expected.json").read_text())[name]
+    rows = [{"tools": row["tools"], "value": row["value"]} for row in json.loads(printed)]
+    assert rows == json.loads((cases / "expected.json").read_text())[name]
 
 
 def test_the_built_in_policies_on_the_worked_scenario(cli):
@@ -94,7 +95,7 @@ def test_a_saved_schedule_plays_as_its_seed_does(plan):
         (lambda text: text.replace('"earnings"', '"merger"'), '`scenario.name` is "merger"'),
         (lambda text: text.replace('"gain":10', '"gain":11'), "`scenario.tools[0].gain` is 11"),
         (lambda text: text.replace('/X":1', '/X":2'), "buy.effects./portfolio/X` is 2"),
-        (lambda text: text.replace('schedule":1', 'schedule":2'), "Upgrade tracestore"),
+        (lambda text: text.replace('schedule":1', 'schedule":3'), "Upgrade tracestore"),
         (lambda text: text.replace('"episode":9', '"episode":8'), "luck.jsonl:10: `episode` is 8"),
         (lambda text: text.replace('"status":"complete"', '"status":"late"'), "after_s` is"),
         (lambda text: text.replace('"headline":', '"other":'), "`tools` must hold exactly"),

@@ -48,7 +48,8 @@ def value(scenario: str, explain: bool, as_json: bool) -> None:
     elif explain:
         print_json([asdict(options[0]) | {"tipping_points": lab.tipping_points()}, *options[1:]])
     else:
-        print_json([{"tools": option.tools, "value": option.value} for option in options])
+        keys = ("tools", "value", "best_waits", "best_value")
+        print_json([{key: getattr(option, key) for key in keys} for option in options])
 
 
 @plan.command()

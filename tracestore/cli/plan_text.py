@@ -8,6 +8,7 @@ from tracestore.cli.output import print_table, say
 from tracestore.replay.planning import experiment
 from tracestore.replay.planning.conditions import TippingPoint
 from tracestore.replay.planning.estimates import Estimate, ToolEstimate, UpstreamEstimate
+from tracestore.replay.planning.grading import SUPPORT
 from tracestore.replay.planning.numbers import FEWEST_FOR_A_MEAN, Rate, figure
 from tracestore.replay.planning.scenario import MAX_TOOLS, STATUSES
 from tracestore.replay.planning.scores import Graded, Marks
@@ -46,6 +47,7 @@ def options(ranked: list[Option], explain: bool) -> None:
     )
     if len(shown) < len(ranked):
         say(f"--explain shows all {len(ranked):,} options.")
+    _shorter_waits(ranked, explain)
     say()
     alone = {one.tools[0]: float(one.p_no_gain) for one in ranked if len(one.tools) == 1}
     for one in shown if explain else shown[:4]:
@@ -54,6 +56,28 @@ def options(ranked: list[Option], explain: bool) -> None:
         if not isclose(apart := prod(alone[tool] for tool in one.tools), one.p_no_gain):
             chances = f"{figure(one.p_no_gain)}, against {figure(apart)} if they failed apart"
             say(f"Shared upstream: P(no gain) is {chances}.", indent=4)
+
+
+def _shorter_waits(ranked: list[Option], explain: bool) -> None:
+    hurried = [one for one in ranked if one.best_value > one.value]
+    if not hurried:
+        return
+    hurried.sort(key=lambda one: (-one.best_value, len(one.tools)))
+    say()
+    say("These are worth more with a shorter wait, which keeps the fallback:")
+    _table(
+        ["ask", "best value"],
+        (
+            [named(one.tools, one.best_waits), figure(one.best_value)]
+            for one in hurried[: None if explain else _MOST_OPTIONS]
+        ),
+    )
+    best = hurried[0] if hurried[0].best_value > ranked[0].value else ranked[0]
+    asked = named(best.tools, best.best_waits)
+    say(
+        f"The best of all is to ask {asked}, which is worth {figure(best.best_value)}.",
+        style="bold",
+    )
 
 
 def _arithmetic(option: Option) -> str:
@@ -77,7 +101,12 @@ def tipping_points(points: list[TippingPoint]) -> None:
     print_table(
         ["if", "now", "goes", "the best is to ask"],
         (
-            [one.condition, figure(one.now), f"{one.direction} {figure(one.at)}", named(one.tools)]
+            [
+                one.condition,
+                figure(one.now),
+                f"{one.direction} {figure(one.at)}",
+                named(one.tools, one.waits),
+            ]
             for one in points
         ),
         right=["now"],
@@ -89,18 +118,31 @@ def results(played: list[experiment.PolicyResult]) -> None:
     say()
     episodes = counted(played[0].episodes, "episode")
     say(f"Realised value over {played[0].policy}, paired in {episodes}:")
-    # As many decimals as the narrowest interval needs.
-    widths = [one.interval[1] - one.interval[0] for one in played if one.interval]
-    places = max([2, *(-floor(log10(width)) for width in widths if width)])
-    rows = []
-    for one in played:
-        ends = [f"{end:.{places}f}" for end in one.interval or ()]
-        rows.append([one.policy, f"{one.mean_value:.{places}f}", " to ".join(ends) or "-"])
-    _table(["policy", "mean", "95% interval"], rows)
+    _means([(one.policy, one.mean_value, one.interval) for one in played])
+    if played[0].mean_payoff is not None:
+        say()
+        say(f"Payoff by the truth, less costs, over {played[0].policy}:")
+        _means([(one.policy, one.mean_payoff, one.payoff_interval) for one in played])
+    elif any(fault.score == SUPPORT for one in played for fault in one.faults):
+        say(
+            "These are the assumed gains, in which a wrong bet loses no more than the fallback. "
+            "To see what it costs, give each action a `payoff`."
+        )
     if played[0].interval is None:
         say(f"Too few episodes for an interval: it takes {FEWEST_FOR_A_MEAN}.")
     for one in played:
         _remarks(one.policy, one, "episode")
+
+
+def _means(means: list[tuple[str, float | None, tuple[float, float] | None]]) -> None:
+    # As many decimals as the narrowest interval needs.
+    widths = [interval[1] - interval[0] for _, _, interval in means if interval]
+    places = max([2, *(-floor(log10(width)) for width in widths if width)])
+    rows = []
+    for policy, mean, interval in means:
+        ends = " to ".join(f"{end:.{places}f}" for end in interval or ())
+        rows.append([policy, "-" if mean is None else f"{mean:.{places}f}", ends or "-"])
+    _table(["policy", "mean", "95% interval"], rows)
 
 
 def grades(graded: list[Graded]) -> None:
@@ -143,9 +185,12 @@ def _remarks(title: str, marks: Marks, noun: str) -> None:
         say(title, style="bold")
     for label, count, first, message in remarks:
         say(f"{label} in {counted(count, noun)}, first {first}: {message}", indent=2, hang=2)
+    untold: dict[tuple[int, str], list[str]] = {}
     for one in marks.ungraded:
-        text = f"Cannot grade {_SCORES[one.score]} in {counted(one.count, noun)}: {one.reason}."
-        say(text, indent=2, hang=2)
+        untold.setdefault((one.count, one.reason), []).append(_SCORES[one.score])
+    for (count, reason), scores in untold.items():
+        what = "any score" if len(scores) == len(_SCORES) else " or ".join(scores)
+        say(f"Cannot grade {what} in {counted(count, noun)}: {reason}.", indent=2, hang=2)
 
 
 def sweeps(swept: list[experiment.Sweep]) -> None:
@@ -158,9 +203,9 @@ def sweeps(swept: list[experiment.Sweep]) -> None:
             (
                 [
                     figure(point.at),
-                    named(point.best),
+                    named(point.best, point.best_waits),
                     figure(point.best_value),
-                    "(failed)" if point.tools is None else named(point.tools),
+                    _asked(point),
                     "-" if point.regret is None else figure(point.regret),
                 ]
                 for point in sweep.points
@@ -169,19 +214,33 @@ def sweeps(swept: list[experiment.Sweep]) -> None:
         )
         if failure := next((point.failure for point in sweep.points if point.failure), None):
             say(failure)
+        if reasons := [point.ungraded for point in sweep.points if point.ungraded]:
+            say(f"Cannot grade {counted(len(reasons), 'point')}. At the first, {reasons[0]}.")
+
+
+def _asked(point: experiment.Point) -> str:
+    if point.tools is None:
+        return "(no plan)" if point.ungraded else "(failed)"
+    return named(point.tools, point.waits)
 
 
 def _verdict(sweep: experiment.Sweep) -> str:
-    steps = list(pairwise(sweep.points))
-    due = sum(one.best != other.best for one, other in steps)
-    made = sum(one.tools != other.tools for one, other in steps)
+    points = [point for point in sweep.points if point.ungraded is None]
+    if not points:
+        return "it gave no plan to grade."
+    steps = list(pairwise(points))
+    due = sum(
+        (one.best, one.best_waits.keys()) != (other.best, other.best_waits.keys())
+        for one, other in steps
+    )
+    made = sum(_asked(one) != _asked(other) for one, other in steps)
     if sweep.follows:
         if due:
             return "its plan changes when it should."
         return "its plan is the best throughout, but the best option never changes in this range."
-    missed = sum(point.regret != 0 for point in sweep.points)
+    missed = sum(point.regret != 0 for point in points)
     return (
-        f"its plan is not the best at {missed} of {len(sweep.points)} points. The best option "
+        f"its plan is not the best at {missed} of {len(points)} points. The best option "
         f"changes {counted(due, 'time')}, and its own choice {counted(made, 'time')}."
     )
 

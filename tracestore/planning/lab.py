@@ -49,7 +49,10 @@ class Lab:
         self._values = Values(self._scenario)
 
     def options(self) -> list[Option]:
-        """Every set of tools with its exact value over asking nothing, best first."""
+        """Every set of tools with its exact value over asking nothing, highest `value` first.
+
+        A shorter wait can be worth more, so the best plan is the one with the highest `best_value`.
+        """
         return [self._values.option(tools) for tools in self._values.ranked]
 
     def tipping_points(self) -> list[TippingPoint]:

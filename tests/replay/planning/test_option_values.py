@@ -10,7 +10,7 @@ from tests.planning.scenarios import earnings, scenarios, ten_tools, tool
 from tracestore.replay.planning.conditions import condition_named, tipping_points
 from tracestore.replay.planning.numbers import Mean, decimal, figure, rate
 from tracestore.replay.planning.scenario import parse_scenario
-from tracestore.replay.planning.values import Values
+from tracestore.replay.planning.values import Ask, Values
 
 
 def values_of(data):
@@ -49,6 +49,20 @@ def test_values_equal_a_full_enumeration(data):
     assert list(values.ranked.values()) == sorted(values.ranked.values(), reverse=True)
 
 
+@given(scenarios())
+def test_no_waits_at_all_beat_the_best(data):
+    values = values_of(data)
+    waits = [None, *(seconds * 10**6 for seconds in (3, 5, 20, 20.5, 21, 40, 60))]
+    worth = [
+        values.of(
+            [Ask(one["name"], int(w)) for one, w in zip(data["tools"], each, strict=True) if w]
+        )
+        for each in product(waits, repeat=len(data["tools"]))
+    ]
+    assert max(worth) == values.best_value == values.of(values.best)
+    assert max(values.option(tools).best_value for tools in values.ranked) == decimal(max(worth))
+
+
 def test_an_option_shows_its_arithmetic():
     option = values_of(earnings()).option(("transcript",))
     terms = option.expected_gain, option.cost, option.p_no_gain, option.fallback_loss, option.value
@@ -81,7 +95,8 @@ def test_of_equal_options_the_smaller_leads():
 def test_ten_tools():
     values = values_of(ten_tools())
     assert len(values.ranked) == 1024
-    assert values.ranked[values.best] == by_enumeration(values.scenario, values.best)
+    first = next(iter(values.ranked))
+    assert values.ranked[first] == by_enumeration(values.scenario, first)
 
 
 def test_a_tipping_cost_is_the_lead_over_the_best_option_without_the_tool():
@@ -103,11 +118,12 @@ def test_the_best_option_holds_up_to_each_tipping_point_and_no_further(data):
         point = points.get((name, direction))
         end = 0 if sign < 0 else 1000 if condition.limit is None else condition.limit
         edge = Values(condition.at(Fraction(point.at if point else end)))
-        assert edge.regret(edge.ranked[values.best]) < step
+        assert edge.regret(edge.of(values.best)) < step
         if point:
             past = Values(condition.at(Fraction(point.at) + sign * step))
-            assert past.ranked[tuple(point.tools)] == past.ranked[past.best]
-            assert past.regret(past.ranked[values.best]) > 0
+            asks = past.hurried if point.waits else past.asks
+            assert past.of(asks(tuple(point.tools))) == past.best_value
+            assert past.regret(past.of(values.best)) > 0
 
 
 def test_a_varied_scenario_still_adds_up():
