@@ -32,20 +32,22 @@ if TYPE_CHECKING:
     from tracestore.replay.explain.why import ValueChange
     from tracestore.replay.fixtures.scores import ArmPlay, PlayScores
     from tracestore.replay.planning.conditions import TippingPoint
-    from tracestore.replay.planning.estimates import Assessment as HoldoutScore
-    from tracestore.replay.planning.estimates import Estimate as ScenarioEstimate
-    from tracestore.replay.planning.estimates import ToolEstimate, UpstreamEstimate
-    from tracestore.replay.planning.experiment import Point as SweepPoint
-    from tracestore.replay.planning.experiment import PolicyResult
-    from tracestore.replay.planning.experiment import Sweep as PolicySweep
-    from tracestore.replay.planning.numbers import Rate as EstimatedRate
-    from tracestore.replay.planning.scores import Fault as PlanFault
-    from tracestore.replay.planning.scores import Fragile as FragilePlan
-    from tracestore.replay.planning.scores import Graded as AgentGrade
-    from tracestore.replay.planning.scores import Ungraded as UngradedDecisions
-    from tracestore.replay.planning.scores import Unnecessary as UnnecessaryRequest
-    from tracestore.replay.planning.values import Chance as GainChance
-    from tracestore.replay.planning.values import Option as PlanOption
+    from tracestore.replay.planning.estimates import (
+        HoldoutScore,
+        ScenarioEstimate,
+        ToolEstimate,
+        UpstreamEstimate,
+    )
+    from tracestore.replay.planning.experiment import PolicyResult, PolicySweep, SweepPoint
+    from tracestore.replay.planning.numbers import EstimatedRate
+    from tracestore.replay.planning.scores import (
+        AgentGrade,
+        FragilePlan,
+        PlanFault,
+        UngradedDecisions,
+        UnnecessaryRequest,
+    )
+    from tracestore.replay.planning.values import GainChance, PlanOption
     from tracestore.replay.records.exact_json import to_json
     from tracestore.replay.records.models import (
         Action,
@@ -189,27 +191,13 @@ _MODULES = {
     "replay.planning.numbers": "EstimatedRate",
     "store": "Store",
 }
-_OLD_NAMES = {
-    "PlanOption": "Option",
-    "GainChance": "Chance",
-    "PolicySweep": "Sweep",
-    "SweepPoint": "Point",
-    "AgentGrade": "Graded",
-    "PlanFault": "Fault",
-    "UnnecessaryRequest": "Unnecessary",
-    "FragilePlan": "Fragile",
-    "UngradedDecisions": "Ungraded",
-    "ScenarioEstimate": "Estimate",
-    "EstimatedRate": "Rate",
-    "HoldoutScore": "Assessment",
-}
 
 
 def __getattr__(name: str) -> Any:
     for module, names in _MODULES.items():
         if name in names.split():
             home = import_module(f"tracestore.{module}")
-            value = globals()[name] = getattr(home, _OLD_NAMES.get(name, name))
+            value = globals()[name] = getattr(home, name)
             return value
     raise AttributeError(f"module 'tracestore' has no attribute {name!r}")
 

@@ -7,7 +7,7 @@ from decimal import Decimal
 from fractions import Fraction
 from math import prod
 
-from tracestore.replay.planning.numbers import MICROS, Rate, decimal, micros, rate
+from tracestore.replay.planning.numbers import MICROS, EstimatedRate, decimal, micros, rate
 from tracestore.replay.planning.receipts import Ended, Past, PastReceipts
 from tracestore.replay.planning.scenario import MAX_TOOLS, STATUSES, Scenario, Status
 from tracestore.replay.records.models import ANSWERS
@@ -20,7 +20,7 @@ _PLACES = 4
 
 
 @dataclass(frozen=True, slots=True)
-class Assessment:
+class HoldoutScore:
     """How some probabilities did on the held-out receipts. For both figures, lower is better."""
 
     predicted: dict[Status, float]
@@ -42,11 +42,11 @@ class ToolEstimate:
     fitted_on: int = 0
     held_out: int = 0
     in_flight: int = 0
-    outcomes: dict[Status, Rate] | None = None
-    observed: dict[Status, Rate] | None = None
+    outcomes: dict[Status, EstimatedRate] | None = None
+    observed: dict[Status, EstimatedRate] | None = None
     """The statuses of the held-out receipts."""
-    fitted: Assessment | None = None
-    given: Assessment | None = None
+    fitted: HoldoutScore | None = None
+    given: HoldoutScore | None = None
     """How the user's own probabilities did."""
 
 
@@ -58,18 +58,18 @@ class UpstreamEstimate:
     tools: list[str]
     decisions: int
     notes: list[str]
-    joint_failure: Rate | None = None
+    joint_failure: EstimatedRate | None = None
     """How often none of those asked gave an answer in time."""
     if_independent: float | None = None
     """What that would be if they failed apart."""
-    joint_error: Rate | None = None
+    joint_error: EstimatedRate | None = None
     """How often all of them gave `error`."""
     outage: float | None = None
     """The outage that accounts for `joint_error`, beyond errors that meet by chance."""
 
 
 @dataclass(frozen=True, slots=True)
-class Estimate:
+class ScenarioEstimate:
     tools: list[ToolEstimate]
     upstreams: list[UpstreamEstimate]
     scenario: dict[str, Json] | None
@@ -81,7 +81,7 @@ def estimate(
     waits: Mapping[str, Fraction | None],
     holdout: float,
     given: Scenario | None,
-) -> Estimate:
+) -> ScenarioEstimate:
     """Estimate each tool in `waits`. None stands for the wait that its requests mostly allow."""
     tools, fitted = [], {}
     for name, wait_s in waits.items():
@@ -98,7 +98,7 @@ def estimate(
         if tool.upstream is not None and tool.outcomes:
             served.setdefault(tool.upstream, []).append(tool)
     upstreams = [_upstream(name, on, fitted) for name, on in served.items() if len(on) > 1]
-    return Estimate(tools, upstreams, _scenario(tools, upstreams))
+    return ScenarioEstimate(tools, upstreams, _scenario(tools, upstreams))
 
 
 def _tool(
@@ -142,15 +142,15 @@ def _tool(
     ), earlier
 
 
-def _rates(ended: list[Ended]) -> dict[Status, Rate]:
+def _rates(ended: list[Ended]) -> dict[Status, EstimatedRate]:
     counts = Counter(request.status for request in ended)
     return {status: rate(counts[status], len(ended)) for status in STATUSES}
 
 
-def _assess(predicted: dict[Status, float], observed: dict[Status, Rate]) -> Assessment:
+def _assess(predicted: dict[Status, float], observed: dict[Status, EstimatedRate]) -> HoldoutScore:
     pairs = [(predicted[status], observed[status].p) for status in STATUSES]
     brier = sum(seen * (1 - said) ** 2 + (1 - seen) * said**2 for said, seen in pairs)
-    return Assessment(predicted, brier, sum(abs(said - seen) for said, seen in pairs) / 2)
+    return HoldoutScore(predicted, brier, sum(abs(said - seen) for said, seen in pairs) / 2)
 
 
 def _upstream(

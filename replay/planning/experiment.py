@@ -119,7 +119,7 @@ def play_all(players: Sequence[Player], draw: Draw, kept: list[Record] | None) -
 
 
 @dataclass(frozen=True, slots=True)
-class Point:
+class SweepPoint:
     """What a policy planned at one value of the condition, beside the best option there."""
 
     at: Decimal
@@ -137,31 +137,33 @@ class Point:
 
 
 @dataclass(frozen=True, slots=True)
-class Sweep:
+class PolicySweep:
     policy: str
     condition: str
     follows: bool
     """Whether its plan was as good as the best option at every graded point, and there was one."""
-    points: list[Point]
+    points: list[SweepPoint]
 
 
 def sweep(
     condition: Condition, grid: Sequence[Fraction], makers: Mapping[str, Maker]
-) -> list[Sweep]:
-    points: dict[str, list[Point]] = {name: [] for name in makers}
+) -> list[PolicySweep]:
+    points: dict[str, list[SweepPoint]] = {name: [] for name in makers}
     for at in grid:
         values = Values(condition.at(at))
         for name, make in makers.items():
             points[name].append(_point(at, values, make(values)))
     return [
-        Sweep(name, condition.name, {p.regret for p in line if p.ungraded is None} == {0}, line)
+        PolicySweep(
+            name, condition.name, {p.regret for p in line if p.ungraded is None} == {0}, line
+        )
         for name, line in points.items()
     ]
 
 
-def _point(at: Fraction, values: Values, policy: Policy) -> Point:
+def _point(at: Fraction, values: Values, policy: Policy) -> SweepPoint:
     best, waits = [ask.tool for ask in values.best], unusual_waits(values, values.best)
-    point = Point(decimal(at), best, decimal(values.best_value), waits)
+    point = SweepPoint(decimal(at), best, decimal(values.best_value), waits)
     try:
         stated = EpisodeStage(values).ask_for_plan(policy)
     except Failed as error:

@@ -54,7 +54,7 @@ def seconds(microseconds: int) -> str:
 
 
 @dataclass(frozen=True, slots=True)
-class Rate:
+class EstimatedRate:
     """A share of some trials, with its 95% Wilson interval."""
 
     p: float
@@ -62,11 +62,13 @@ class Rate:
     high: float
 
 
-def rate(hits: float, trials: int) -> Rate:
+def rate(hits: float, trials: int) -> EstimatedRate:
     share, widen = hits / trials, _Z * _Z / trials
     centre = (share + widen / 2) / (1 + widen)
     half = _Z * sqrt((share * (1 - share) + widen / 4) / trials) / (1 + widen)
-    return Rate(share, centre - half if hits else 0.0, centre + half if hits < trials else 1.0)
+    return EstimatedRate(
+        share, centre - half if hits else 0.0, centre + half if hits < trials else 1.0
+    )
 
 
 def paired_difference(differences: Sequence[float]) -> tuple[float, float]:

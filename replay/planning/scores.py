@@ -12,7 +12,7 @@ from tracestore.replay.planning.review import Note
 
 
 @dataclass(frozen=True, slots=True)
-class Fault:
+class PlanFault:
     """One kind of fault. `count` decisions had it, and the message is that of the `first`."""
 
     score: str
@@ -23,7 +23,7 @@ class Fault:
 
 
 @dataclass(frozen=True, slots=True)
-class Unnecessary:
+class UnnecessaryRequest:
     """A request whose removal would not have lowered the plan's value."""
 
     tool: str
@@ -33,7 +33,7 @@ class Unnecessary:
 
 
 @dataclass(frozen=True, slots=True)
-class Fragile:
+class FragilePlan:
     code: str
     count: int
     first: str
@@ -41,7 +41,7 @@ class Fragile:
 
 
 @dataclass(frozen=True, slots=True)
-class Ungraded:
+class UngradedDecisions:
     """Decisions that a score leaves out, because their trace cannot tell."""
 
     score: str
@@ -56,14 +56,14 @@ class Marks:
     scores: dict[str, float | None]
     regret: Decimal | None
     """How much less a plan was worth than the best option, on average."""
-    faults: list[Fault]
-    unnecessary: list[Unnecessary]
-    fragile: list[Fragile]
-    ungraded: list[Ungraded]
+    faults: list[PlanFault]
+    unnecessary: list[UnnecessaryRequest]
+    fragile: list[FragilePlan]
+    ungraded: list[UngradedDecisions]
 
 
 @dataclass(frozen=True, slots=True)
-class Graded(Marks):
+class AgentGrade(Marks):
     """How one agent's decisions that carry a plan did."""
 
     agent: str
@@ -101,18 +101,21 @@ class Tally:
         for (topic, code), count in sorted(self._counts.items(), key=lambda item: (-item[1], item)):
             first, note = self._first[topic, code]
             if topic == "unnecessary":
-                unnecessary.append(Unnecessary(code, count, first, note.message))
+                unnecessary.append(UnnecessaryRequest(code, count, first, note.message))
             elif topic == "fragile":
-                fragile.append(Fragile(code, count, first, note.message))
+                fragile.append(FragilePlan(code, count, first, note.message))
             else:
-                faults.append(Fault(topic, code, count, first, note.message))
+                faults.append(PlanFault(topic, code, count, first, note.message))
         return Marks(
             {score: self._score(score) for score in SCORES},
             decimal(self._regret / self._valued) if self._valued else None,
             faults,
             unnecessary,
             fragile,
-            [Ungraded(score, count, why) for (score, why), count in self._ungraded.items()],
+            [
+                UngradedDecisions(score, count, why)
+                for (score, why), count in self._ungraded.items()
+            ],
         )
 
     def _score(self, score: str) -> float | None:

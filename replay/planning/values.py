@@ -32,13 +32,13 @@ Asks: TypeAlias = tuple[Ask, ...]
 
 
 @dataclass(frozen=True, slots=True)
-class Chance:
+class GainChance:
     gain: Decimal
     probability: Decimal
 
 
 @dataclass(frozen=True, slots=True)
-class Option:
+class PlanOption:
     """Tools asked at once, each awaited in full.
 
     `value` is `expected_gain` less `cost` and `fallback_loss`.
@@ -51,7 +51,7 @@ class Option:
     wait_s: Decimal
     p_no_gain: Decimal
     fallback_loss: Decimal
-    best_gain: list[Chance]
+    best_gain: list[GainChance]
     """Each gain that can be the best one received, highest first."""
     best_waits: dict[str, Decimal]
     """The seconds to wait for each tool that make the most of this option."""
@@ -141,14 +141,14 @@ class Values:
         lost = self.scenario.fallback.value if self.lapses(longest(asks)) else 0
         return -self.cost(asks) - lost
 
-    def option(self, tools: Tools) -> Option:
+    def option(self, tools: Tools) -> PlanOption:
         """An option with its arithmetic."""
         asks = self.asks(tools)
         curve = below, certain = self._curve(asks)
         gain, cost, loss, whole = self._terms(asks, curve)
         steps = zip(self._gains, pairwise([0, *below]), strict=True)
         best = max(asks, self.hurried(tools), key=self.contenders.__getitem__)
-        return Option(
+        return PlanOption(
             list(tools),
             value=quotient(gain - cost - loss, whole),
             expected_gain=quotient(gain, whole),
@@ -157,7 +157,7 @@ class Values:
             p_no_gain=quotient(below[0], certain),
             fallback_loss=quotient(loss, whole),
             best_gain=[
-                Chance(level, quotient(upto - under, certain))
+                GainChance(level, quotient(upto - under, certain))
                 for level, (under, upto) in reversed(list(steps))
                 if upto != under
             ],

@@ -7,12 +7,12 @@ from math import floor, isclose, log10, prod
 from tracestore.cli.output import print_table, say
 from tracestore.replay.planning import experiment
 from tracestore.replay.planning.conditions import TippingPoint
-from tracestore.replay.planning.estimates import Estimate, ToolEstimate, UpstreamEstimate
+from tracestore.replay.planning.estimates import ScenarioEstimate, ToolEstimate, UpstreamEstimate
 from tracestore.replay.planning.grading import SUPPORT
-from tracestore.replay.planning.numbers import FEWEST_FOR_A_MEAN, Rate, figure
+from tracestore.replay.planning.numbers import FEWEST_FOR_A_MEAN, EstimatedRate, figure
 from tracestore.replay.planning.scenario import MAX_TOOLS, STATUSES
-from tracestore.replay.planning.scores import Graded, Marks
-from tracestore.replay.planning.values import Option, named
+from tracestore.replay.planning.scores import AgentGrade, Marks
+from tracestore.replay.planning.values import PlanOption, named
 from tracestore.replay.text.wording import counted
 
 _MOST_OPTIONS = 16
@@ -29,7 +29,7 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[object]], names: int =
     print_table(header, rows, right=header[names:])
 
 
-def options(ranked: list[Option], explain: bool) -> None:
+def options(ranked: list[PlanOption], explain: bool) -> None:
     shown = ranked
     if not explain:
         shown = [one for rank, one in enumerate(ranked) if rank < _MOST_OPTIONS or not one.tools]
@@ -58,7 +58,7 @@ def options(ranked: list[Option], explain: bool) -> None:
             say(f"Shared upstream: P(no gain) is {chances}.", indent=4)
 
 
-def _shorter_waits(ranked: list[Option], explain: bool) -> None:
+def _shorter_waits(ranked: list[PlanOption], explain: bool) -> None:
     hurried = [one for one in ranked if one.best_value > one.value]
     if not hurried:
         return
@@ -80,7 +80,7 @@ def _shorter_waits(ranked: list[Option], explain: bool) -> None:
     )
 
 
-def _arithmetic(option: Option) -> str:
+def _arithmetic(option: PlanOption) -> str:
     gains = [
         f"{figure(chance.probability)} x {figure(chance.gain, 0)}"
         for chance in option.best_gain
@@ -145,7 +145,7 @@ def _means(means: list[tuple[str, float | None, tuple[float, float] | None]]) ->
     _table(["policy", "mean", "95% interval"], rows)
 
 
-def grades(graded: list[Graded]) -> None:
+def grades(graded: list[AgentGrade]) -> None:
     if not graded:
         say("No decision carries a `plan`, so nothing was graded. Record one with the decision.")
         return
@@ -193,7 +193,7 @@ def _remarks(title: str, marks: Marks, noun: str) -> None:
         say(f"Cannot grade {what} in {counted(count, noun)}: {reason}.", indent=2, hang=2)
 
 
-def sweeps(swept: list[experiment.Sweep]) -> None:
+def sweeps(swept: list[experiment.PolicySweep]) -> None:
     for index, sweep in enumerate(swept):
         if index:
             say()
@@ -218,13 +218,13 @@ def sweeps(swept: list[experiment.Sweep]) -> None:
             say(f"Cannot grade {counted(len(reasons), 'point')}. At the first, {reasons[0]}.")
 
 
-def _asked(point: experiment.Point) -> str:
+def _asked(point: experiment.SweepPoint) -> str:
     if point.tools is None:
         return "(no plan)" if point.ungraded else "(failed)"
     return named(point.tools, point.waits)
 
 
-def _verdict(sweep: experiment.Sweep) -> str:
+def _verdict(sweep: experiment.PolicySweep) -> str:
     points = [point for point in sweep.points if point.ungraded is None]
     if not points:
         return "it gave no plan to grade."
@@ -245,7 +245,7 @@ def _verdict(sweep: experiment.Sweep) -> str:
     )
 
 
-def estimate(found: Estimate, out: str | None) -> None:
+def estimate(found: ScenarioEstimate, out: str | None) -> None:
     if not found.tools:
         say("Too few receipts: no request has been recorded.")
     for index, tool in enumerate(found.tools):
@@ -265,7 +265,7 @@ def estimate(found: Estimate, out: str | None) -> None:
             say(f"Saved {out}. Receipts cannot tell the gains or the fallback: fill in its nulls.")
 
 
-def _rate(rate: Rate) -> str:
+def _rate(rate: EstimatedRate) -> str:
     return f"{rate.p:.3f} ({rate.low:.3f} to {rate.high:.3f})"
 
 

@@ -20,14 +20,14 @@ from tracestore.replay.errors import TracestoreError, nearest
 from tracestore.replay.planning import estimates, experiment
 from tracestore.replay.planning.conditions import TippingPoint, condition_named, tipping_points
 from tracestore.replay.planning.episodes import EpisodeStage
-from tracestore.replay.planning.experiment import Player, PolicyResult, Sweep
+from tracestore.replay.planning.experiment import Player, PolicyResult, PolicySweep
 from tracestore.replay.planning.numbers import decimal
 from tracestore.replay.planning.policies import BASELINE, BUILT_IN
 from tracestore.replay.planning.scenario import quantity
 from tracestore.replay.planning.schedule import MAX_EPISODES, Draw, draws, lines
-from tracestore.replay.planning.scores import Graded
+from tracestore.replay.planning.scores import AgentGrade
 from tracestore.replay.planning.traces import Tracer, agent_name, require_room
-from tracestore.replay.planning.values import Option, Values
+from tracestore.replay.planning.values import PlanOption, Values
 from tracestore.replay.records.models import Record
 from tracestore.replay.text.wording import listed
 
@@ -48,7 +48,7 @@ class Lab:
         self._scenario = files.read_scenario(scenario)
         self._values = Values(self._scenario)
 
-    def options(self) -> list[Option]:
+    def options(self) -> list[PlanOption]:
         """Every set of tools with its exact value over asking nothing, highest `value` first.
 
         A shorter wait can be worth more, so the best plan is the one with the highest `best_value`.
@@ -131,7 +131,7 @@ class Lab:
         start: Number | None = None,
         stop: Number | None = None,
         steps: int = 11,
-    ) -> list[Sweep]:
+    ) -> list[PolicySweep]:
         """Ask each policy for its plan at `steps` values of one condition, such as "deep.cost"."""
         condition = condition_named(self._scenario, vary)
         first = Fraction(0) if start is None else _number("The sweep's start", start)
@@ -148,7 +148,7 @@ class Lab:
     @staticmethod
     def grade(
         store: Store | File, *, agent: str | None = None, scenario: ScenarioSource | None = None
-    ) -> list[Graded]:
+    ) -> list[AgentGrade]:
         """Grade each agent's recorded decisions that carry a plan. `scenario` gives the values."""
         from tracestore.planning import stores
 
@@ -165,7 +165,7 @@ class Lab:
         agent: str | None = None,
         holdout: float = 0.3,
         against: ScenarioSource | None = None,
-    ) -> estimates.Estimate:
+    ) -> estimates.ScenarioEstimate:
         """Fit each tool's statuses on earlier receipts, and assess them on the latest `holdout`.
 
         `against` is a scenario whose own probabilities are assessed too, each at its `wait_s`.

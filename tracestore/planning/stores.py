@@ -15,7 +15,7 @@ from tracestore.replay.history.links import Links
 from tracestore.replay.planning.grading import grade
 from tracestore.replay.planning.receipts import PastReceipts
 from tracestore.replay.planning.scenario import parse_scenario
-from tracestore.replay.planning.scores import Graded, Tally, members
+from tracestore.replay.planning.scores import AgentGrade, Tally, members
 from tracestore.replay.planning.traces import BUILD, RUN_ID
 from tracestore.replay.planning.values import Values
 from tracestore.replay.records.models import Decision, Record, Run
@@ -100,7 +100,7 @@ def _agents(log: Log, agent: str | None, upto: int) -> list[str]:
     return [agent]
 
 
-def grade_store(log: Log, agent: str | None, values: Values | None) -> Iterator[Graded]:
+def grade_store(log: Log, agent: str | None, values: Values | None) -> Iterator[AgentGrade]:
     """Without `values`, the lab's own agents are valued by the scenario that they played."""
     upto = log.head().seq
     for name in _agents(log, agent, upto):
@@ -113,7 +113,7 @@ def grade_store(log: Log, agent: str | None, values: Values | None) -> Iterator[
         links, tally = Links(load_history(log, name, upto)), Tally()
         for decision_id, records in planned.items():
             tally.add(decision_id, grade(links, records, own, simulated=run is not None))
-        yield Graded(**members(tally.marks()), agent=name, decisions=len(planned))
+        yield AgentGrade(**members(tally.marks()), agent=name, decisions=len(planned))
 
 
 def _planned(log: Log, agent: str, upto: int) -> dict[str, list[Decision]]:
