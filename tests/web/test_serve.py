@@ -1,7 +1,9 @@
 """The real server: its index, its addresses and its guards."""
 
 import json
+import os
 import re
+import shutil
 import socket
 import subprocess
 import sys
@@ -12,6 +14,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from tests.importers.otlp.building import RISK, lines, request, span
 from tests.support import Trace, desk
 from tests.web.serving import serving
 from tests.web.traces import late, parts, text_of
@@ -173,3 +176,34 @@ def test_only_serve_needs_the_extra(tmp_path):
     assert (refused.returncode, "the extra `serve`" in refused.stderr) == (2, True)
     written = without_extra("report", "desk-1", "--out", "a.html", "--json")
     assert json.loads(written.stdout) == {"path": "a.html"}
+
+
+def test_a_token_that_is_set_but_empty_is_refused(cli, tmp_path, monkeypatch):
+    assert "set, but empty" in cli("serve", "--port", 0, "--token", "", exits=2).stderr
+    monkeypatch.setenv("TRACESTORE_TOKEN", "")
+    assert "set, but empty" in cli("serve", "--port", 0, exits=2).stderr
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("put", [os.replace, shutil.copyfile])
+def test_a_store_file_that_is_replaced_is_the_one_shown_and_written(tmp_path, put):
+    db, other = tmp_path / "traces.db", tmp_path / "other.db"
+    for path, agent in ((db, "before"), (other, "after")):
+        with Store(path) as store:
+            store.append(late(agent).data)
+
+    def send(url, number):
+        body = lines(request(span(number, RISK), resource={"service.name": f"sender-{number}"}))
+        return fetch(url, "/v1/traces", **SPANS | {"body": body}).status
+
+    with serving(db) as url:
+        assert (send(url, 1), "before" in text_of(fetch(url).text)) == (200, True)
+        put(other, db)
+        assert fetch(url, "/report?agent=before").status == 404
+        assert (send(url, 2), "sender-1" in fetch(url).text) == (200, False)
+        with Store(db) as store:
+            assert {record.agent for record in store.records()} == {"after", "sender-2"}
+            assert store.verify().ok
+        db.unlink()
+        assert "There is no store" in fetch(url).text
+        assert (send(url, 3), db.exists()) == (503, False)

@@ -1,5 +1,7 @@
 """`report` and `serve`."""
 
+import os
+
 import click
 
 from tracestore.cli import options, output
@@ -58,4 +60,6 @@ def serve(host: str, port: int, token: str | None, as_json: bool) -> None:
             "serve needs more packages. Install tracestore with the extra `serve`, or run: "
             "pip install starlette uvicorn opentelemetry-proto"
         ) from None
+    if token is None:  # click takes an empty variable for one that is not set.
+        token = os.environ.get("TRACESTORE_TOKEN")
     server.serve(options.store_target(), host=host, port=port, token=token, ready=ready)

@@ -1,9 +1,11 @@
 """The log: opening it, and appending to it."""
 
+import os
+import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from os import PathLike
 from typing import Any, Self
 
 from tracestore.log import chain, queries, revisions
@@ -46,7 +48,11 @@ class Log(Reader):
     """
 
     def __init__(
-        self, target: str | PathLike[str], *, create: bool = True, lock_timeout: float | None = None
+        self,
+        target: str | os.PathLike[str],
+        *,
+        create: bool = True,
+        lock_timeout: float | None = None,
     ) -> None:
         super().__init__(database_at(target))
         if lock_timeout is not None:
@@ -54,6 +60,7 @@ class Log(Reader):
         self.name = self.database.name
         """For messages: it holds no password."""
         self.target = self.database.target
+        self._users, self._users_lock = 0, threading.Lock()
         try:
             revision = revisions.revision_of(self.database)
             self._behind = bool(revisions.pending(revision))
@@ -85,6 +92,22 @@ class Log(Reader):
         """Let go of the connections. A later call opens them again."""
         self._timetables.clear()
         self.database.close()
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """A stretch of work, for a program that must not keep a store's file open between them.
+
+        The file is closed as the last stretch ends, so the next one opens the file that is there.
+        """
+        with self._users_lock:
+            self._users += 1
+        try:
+            yield
+        finally:
+            with self._users_lock:
+                self._users -= 1
+                if not self._users and os.path.isabs(self.target):
+                    self.close()
 
     def status(self) -> StoreStatus:
         if (revision := revisions.revision_of(self.database)) is None:

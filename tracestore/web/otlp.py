@@ -1,53 +1,30 @@
 """OTLP/HTTP: `POST /v1/traces`. A 200 is sent only once the records are durably in the log."""
 
 import asyncio
-import gzip
-import logging
-import zlib
-from collections import ChainMap
-from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass, field
-from io import BytesIO
-from operator import itemgetter
+from hashlib import blake2b
 
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
-    ExportTracePartialSuccess,
-    ExportTraceServiceResponse,
-)
 from starlette.concurrency import run_in_threadpool
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from tracestore.importers.formats import Loose
-from tracestore.importers.otlp import protobuf
-from tracestore.importers.otlp.export_requests import converted_spans
-from tracestore.importers.otlp.joining import Joiner
-from tracestore.importers.otlp.spans import label_of, request_in
-from tracestore.log.conflicts import Clash, Holder, take_keys
-from tracestore.log.errors import Conflict
 from tracestore.log.log import Log
-from tracestore.log.rows import Row, row_of
-from tracestore.replay.errors import InvalidRecord, TracestoreError
-from tracestore.replay.text.escaping import safe
 from tracestore.replay.text.wording import shown
-from tracestore.replay.values.codec import TOO_DEEP, InvalidJson, Json, encode, loads
-
-MAX_BODY_BYTES = 64 * 2**20
-"""Of a request, as sent and again once decompressed."""
-MAX_STORED_BYTES = 256 * 2**20
-"""Of one request's records, which repeat the resource that their spans share."""
-
-JSON, PROTOBUF = "application/json", "application/x-protobuf"
+from tracestore.web.otlp_bodies import read_body
+from tracestore.web.otlp_replies import JSON, PROTOBUF, Receipt, Refusal, failure, media_of, success
+from tracestore.web.otlp_storing import store_spans
 
 _AT_ONCE = 2
 """Requests in worker threads. More would only wait for the append lock, and keep pages waiting."""
-_TURN_TIMEOUT_S = 7.0
-"""Exporters give up after 10 seconds, and a stuck store must not pile their bodies up in memory."""
-_MOST_MESSAGES = 5
-_RPC_CODES = {400: 3, 404: 12, 405: 12, 413: 8, 415: 3, 503: 14}
-_HEADERS = {405: {"Allow": "POST"}, 503: {"Retry-After": "1"}}
+_ANSWER_S = 8.0
+"""Exporters give up 10 seconds after they begin, and should hear by then that they may retry."""
+_SHORTEST_WAIT_S = 1.0
+"""What a request is given after a slow upload has used up its time."""
+_KEPT_S = 60.0
+"""How long the result of a request that outlasted its sender waits for the retry."""
+_MOST_WAITING_BYTES = 256 * 2**20
+"""Of all the bodies that are arriving, or waiting for their turn."""
+_BUSY = "The spans were not stored: the store is busy."
 _NO_LOGS = (
     "Log events are not stored, so prompts and replies in them are lost. Put them on the spans: "
     "set OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=span_only and "
@@ -55,55 +32,19 @@ _NO_LOGS = (
     "files, and give both to one `tracestore ingest`."
 )
 
-logger = logging.getLogger("tracestore")
-
-
-class _Refusal(Exception):
-    def __init__(self, status: int, message: str) -> None:
-        super().__init__(message)
-        self.status = status
-
-
-@dataclass
-class _Receipt:
-    """What `partialSuccess` reports. Messages with nothing rejected are warnings."""
-
-    rejected: int = 0
-    messages: list[str] = field(default_factory=list)
-
-    def reject(self, label: str, reason: object) -> None:
-        self.rejected += 1
-        self.warn(f"{label}: {reason}")
-
-    def warn(self, message: str) -> None:
-        if len(self.messages) < _MOST_MESSAGES:
-            self.messages.append(message)
-
-
-@dataclass
-class _Converted:
-    label: str
-    rows: list[tuple[tuple[int, int, int, str], Row]]
-
 
 def traces_route(log: Log) -> Route:
     """The route that receives spans into `log`."""
-    turns = asyncio.Semaphore(_AT_ONCE)
+    receiver = _Receiver(log)
 
     async def traces(request: Request) -> Response:
-        media = _media(request)
+        media = media_of(request.headers)
         encoding = request.headers.get("content-encoding", "").strip().lower()
         try:
             _check(request.method, media, encoding)
-            body = await _body(request)
-            await _take_turn(turns)
-            try:
-                receipt = await run_in_threadpool(_receive, log, body, media, encoding)
-            finally:
-                turns.release()
-        except _Refusal as refusal:
-            return _failure(refusal, media)
-        return _success(receipt, media)
+            return success(await receiver.receive(request, media, encoding), media)
+        except Refusal as refusal:
+            return failure(refusal, media)
 
     return Route("/v1/traces", traces, methods=["POST", "GET", "PUT", "PATCH", "DELETE"])
 
@@ -112,182 +53,77 @@ def logs_route() -> Route:
     """The route that tells an exporter of log events how to send their content instead."""
 
     async def logs(request: Request) -> Response:
-        return _failure(_Refusal(404, _NO_LOGS), _media(request))
+        return failure(Refusal(404, _NO_LOGS), media_of(request.headers))
 
     return Route("/v1/logs", logs, methods=["POST"])
 
 
-def _media(request: Request) -> str:
-    return request.headers.get("content-type", "").partition(";")[0].strip().lower()
-
-
-async def _take_turn(turns: asyncio.Semaphore) -> None:
-    try:
-        async with asyncio.timeout(_TURN_TIMEOUT_S):
-            await turns.acquire()
-    except TimeoutError:
-        raise _Refusal(503, "The spans were not stored: the store is busy.") from None
-
-
 def _check(method: str, media: str, encoding: str) -> None:
     if method != "POST":
-        raise _Refusal(405, "Send spans with POST.")
+        raise Refusal(405, "Send spans with POST.")
     if media not in (JSON, PROTOBUF):
-        raise _Refusal(415, f"Content-Type is {shown(media)}. Send {PROTOBUF} or {JSON}.")
+        raise Refusal(415, f"Content-Type is {shown(media)}. Send {PROTOBUF} or {JSON}.")
     if encoding not in ("", "identity", "none", "gzip", "deflate"):
-        raise _Refusal(415, f"Content-Encoding is {shown(encoding)}. Send gzip, deflate or none.")
+        raise Refusal(415, f"Content-Encoding is {shown(encoding)}. Send gzip, deflate or none.")
 
 
-def _within_limit(size: int) -> None:
-    if size > MAX_BODY_BYTES:
-        limit = f"{MAX_BODY_BYTES // 2**20} MiB"
-        raise _Refusal(413, f"The body is over {limit}, uncompressed. Send smaller batches.")
+class _Receiver:
+    """Gives requests their turns, and answers each in time.
 
-
-async def _body(request: Request) -> bytes:
-    if (declared := request.headers.get("content-length", "")).isdecimal():
-        _within_limit(int(declared[:20]))
-    body = bytearray()
-    try:
-        async for chunk in request.stream():
-            body += chunk
-            _within_limit(len(body))
-    except ClientDisconnect:
-        raise _Refusal(400, "The connection closed before the body ended.") from None
-    return bytes(body)
-
-
-def _decompressed(body: bytes, encoding: str) -> bytes:
-    try:
-        if encoding == "gzip":
-            body = gzip.GzipFile(fileobj=BytesIO(body)).read(MAX_BODY_BYTES + 1)
-        elif encoding == "deflate":
-            stream = zlib.decompressobj()
-            body = stream.decompress(body, MAX_BODY_BYTES + 1)
-            if len(body) <= MAX_BODY_BYTES and not stream.eof:
-                raise EOFError("it is cut off")
-    except (OSError, EOFError, zlib.error) as error:
-        raise _Refusal(400, f"The body is not valid {encoding}: {error}.") from None
-    _within_limit(len(body))
-    return body
-
-
-def _receive(log: Log, body: bytes, media: str, encoding: str) -> _Receipt:
-    receipt, body = _Receipt(), _decompressed(body, encoding)
-    try:
-        value = protobuf.decode(body) if media == PROTOBUF else loads(body or b"{}")
-        spans = _converted(value, receipt)
-    except InvalidJson as error:
-        raise _Refusal(400, f"The body {error}.") from None
-    except InvalidRecord as error:
-        raise _Refusal(400, f"The body is malformed: {error}") from None
-    except RecursionError:
-        raise _Refusal(400, f"The body {TOO_DEEP}.") from None
-    try:
-        _append(log, spans, receipt)
-    except (TracestoreError, OSError) as error:
-        raise _Refusal(503, f"The spans were not stored: {error}") from None
-    return receipt
-
-
-def _converted(value: Json, receipt: _Receipt) -> list[_Converted]:
-    if type(value) is not dict:
-        raise InvalidRecord("it must be an object with `resourceSpans`.")
-    request = request_in(value)
-    if value and request is None:
-        # The specification has unknown fields ignored, so this is an empty request.
-        receipt.warn("The body has no `resourceSpans`, so nothing was stored.")
-    spans, loose, size = [], [], 0
-    for span in converted_spans(request or {}):
-        if span.error is not None:
-            receipt.reject(label_of(span.raw), str(span.error))
-            continue
-        if rows := [(order, row_of(record)) for order, record in span.placed]:
-            spans.append(_Converted(label_of(span.raw), rows))
-        if span.loose:
-            loose.append(span.loose)
-        size += sum(len(row.body) for _, row in rows)
-        if size > MAX_STORED_BYTES:
-            limit = f"{MAX_STORED_BYTES // 2**20} MiB"
-            raise _Refusal(413, f"The spans come to over {limit} of records. Send smaller batches.")
-    if loose:
-        _join(spans, loose, receipt)
-    return spans
-
-
-def _join(spans: list[_Converted], loose: list[Loose], receipt: _Receipt) -> None:
-    with Joiner() as joiner:
-        joiner.add(loose)
-        for span in spans:
-            span.rows = [(order, joiner.joined(row)) for order, row in span.rows]
-        if any(joiner.unjoined().values()):
-            receipt.warn(
-                "A streamed reply was not stored, as its span came in an earlier request. To keep "
-                "such replies, import a file of the spans."
-            )
-
-
-def _append(log: Log, spans: list[_Converted], receipt: _Receipt) -> None:
-    def differs(clash: Clash) -> None:
-        receipt.warn(f"Kept the earlier record: {clash.error()}")
-
-    while True:
-        spans = _without_taken_versions(log, spans, receipt, differs)
-        ordered = sorted((pair for span in spans for pair in span.rows), key=itemgetter(0))
-        with suppress(Conflict):  # Another writer has just taken a state version.
-            log.append([row for _, row in ordered], differs)
-            return
-
-
-def _without_taken_versions(
-    log: Log, spans: list[_Converted], receipt: _Receipt, differs: Callable[[Clash], None]
-) -> list[_Converted]:
-    """Reject each span with a state whose version another record has, and drop repeated states.
-
-    The states that are left have keys of their own, so only a later writer can conflict with them.
+    Work that has begun goes on after a 503, and a retry of the same bytes waits for that work. So a
+    request that needs longer than an exporter waits still succeeds, and is converted only once.
     """
-    states = [row for span in spans for _, row in span.rows if row.state_version is not None]
-    stored = {states[place]: entry for place, entry in log.stored(states).items()}
-    held: dict[str, Holder] = {}
-    kept = []
-    for span in spans:
-        with_span, rows = ChainMap({}, held), []
-        for order, row in span.rows:
-            is_state = row.state_version is not None
-            if not is_state or not (clash := take_keys(row, stored.get(row), with_span)):
-                rows.append((order, row))
-            elif clash.takes_version:
-                receipt.reject(span.label, clash.error())
-                break
-            elif clash.change:
-                differs(clash)
-        else:
-            held |= with_span.maps[0]
-            kept.append(_Converted(span.label, rows))
-    return kept
 
+    def __init__(self, log: Log) -> None:
+        self._log, self._turns = log, asyncio.Semaphore(_AT_ONCE)
+        self._waiting_bytes = 0
+        self._unanswered: dict[bytes, asyncio.Task[Receipt]] = {}
 
-def _success(receipt: _Receipt, media: str) -> Response:
-    message = safe(" ".join(receipt.messages))
-    if message:
-        # Several SDKs never show a partial success, so the operator is told here too.
-        logger.warning("OTLP: rejected %d spans. %s", receipt.rejected, message)
-    if media == PROTOBUF:
-        partial = ExportTracePartialSuccess(rejected_spans=receipt.rejected, error_message=message)
-        reply = ExportTraceServiceResponse(partial_success=partial if message else None)
-        return Response(reply.SerializeToString(), media_type=PROTOBUF)
-    told = {"rejectedSpans": str(receipt.rejected), "errorMessage": message}
-    return Response(encode({"partialSuccess": told} if message else {}), media_type=JSON)
+    async def receive(self, request: Request, media: str, encoding: str) -> Receipt:
+        now = asyncio.get_running_loop().time
+        deadline, size, work = now() + _ANSWER_S, 0, None
+        digest = blake2b(f"{media} {encoding} ".encode())
 
+        def on_chunk(chunk: bytes) -> None:
+            nonlocal size
+            if self._waiting_bytes + len(chunk) > _MOST_WAITING_BYTES:
+                raise Refusal(503, _BUSY)
+            self._waiting_bytes += len(chunk)
+            size += len(chunk)
+            digest.update(chunk)
 
-def _failure(refusal: _Refusal, media: str) -> Response:
-    """A `google.rpc.Status`, in the encoding of the request."""
-    code, message = _RPC_CODES[refusal.status], safe(str(refusal))
-    logger.warning("OTLP: answered %d. %s", refusal.status, message)
-    if media == PROTOBUF:
-        # On the wire this is a Status (1: code, 2: message), which opentelemetry-proto lacks.
-        status = ExportTracePartialSuccess(rejected_spans=code, error_message=message)
-        body = status.SerializeToString()
-    else:
-        body, media = encode({"code": code, "message": message}), JSON
-    return Response(body, refusal.status, _HEADERS.get(refusal.status), media)
+        try:
+            body = await read_body(request, on_chunk)
+            async with asyncio.timeout_at(max(deadline, now() + _SHORTEST_WAIT_S)):
+                work = self._earlier(digest.digest()) or await self._begin(body, media, encoding)
+                return await asyncio.shield(work)
+        except TimeoutError:
+            if work is None:
+                raise Refusal(503, _BUSY) from None
+            self._keep(digest.digest(), work)
+            raise Refusal(503, "The spans are not all stored yet. Send them again.") from None
+        finally:
+            self._waiting_bytes -= size
+
+    async def _begin(self, body: bytes, media: str, encoding: str) -> asyncio.Task[Receipt]:
+        await self._turns.acquire()
+        work = asyncio.create_task(run_in_threadpool(store_spans, self._log, body, media, encoding))
+        work.add_done_callback(lambda _: self._turns.release())
+        return work
+
+    def _earlier(self, digest: bytes) -> asyncio.Task[Receipt] | None:
+        return self._unanswered.pop(digest, None)
+
+    def _keep(self, digest: bytes, work: asyncio.Task[Receipt]) -> None:
+        def forget() -> None:
+            if self._unanswered.get(digest) is work:
+                del self._unanswered[digest]
+
+        def when_done(_: object) -> None:
+            if work.cancelled() or work.exception():
+                forget()  # The retry starts afresh, as the store may be back by then.
+            else:
+                work.get_loop().call_later(_KEPT_S, forget)
+
+        self._unanswered[digest] = work
+        work.add_done_callback(when_done)

@@ -33,10 +33,14 @@ def page_routes(log: Log) -> list[Route]:
         return report_page(log, agent, around=asked.get("around") or None, live=True)
 
     def route(path: str, make: Callable[[QueryParams], bytes], failure: int) -> Route:
+        def made(asked: QueryParams) -> bytes:
+            with log.in_use():
+                return make(asked)
+
         async def endpoint(request: Request) -> Response:
             try:
                 async with turn:
-                    return _html(await run_in_threadpool(make, request.query_params), 200)
+                    return _html(await run_in_threadpool(made, request.query_params), 200)
             except TracestoreError as error:
                 status = 503 if isinstance(error, StoreUnavailable | StoreDamaged) else failure
                 return _html(render("error.html", message=str(error)), status)

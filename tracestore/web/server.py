@@ -11,6 +11,7 @@ from starlette.applications import Starlette
 
 from tracestore.log.log import Log
 from tracestore.replay.errors import TracestoreError
+from tracestore.web.connections import ImpatientProtocol
 from tracestore.web.guards import Guards, is_loopback
 from tracestore.web.otlp import logs_route, traces_route
 from tracestore.web.routes import page_routes
@@ -19,22 +20,29 @@ _TOKEN = re.compile(r"[!-~]{16,}").fullmatch
 _MAKE_TOKEN = "Make one with: python -c 'import secrets; print(secrets.token_urlsafe())'"
 _GRACE_SECONDS = 10
 _LOCK_SECONDS = 8
-"""Exporters give up after 10 seconds, and should hear by then that they may try again."""
+"""How long a request's thread waits for a stuck store, before it is freed for the next."""
 
 
 def serve(
     target: str, *, host: str, port: int, token: str | None, ready: Callable[[str], object]
 ) -> None:
     """Serve the store at `target` until interrupted. `ready` is told the URL once it listens."""
+    if token == "":
+        raise TracestoreError(
+            "The token is set, but empty, so anyone who reaches the server could use it. Give "
+            f"TRACESTORE_TOKEN a value, or unset it to serve on loopback with none. {_MAKE_TOKEN}"
+        )
     if token is not None and not _TOKEN(token):
         raise TracestoreError(
             f"The token must be 16 or more ASCII characters, with no space. {_MAKE_TOKEN}"
         )
     with _listen(host, port, token) as listener, Log(target, lock_timeout=_LOCK_SECONDS) as log:
+        log.close()  # Each request opens the file that is there by then.
         address, port = listener.getsockname()[:2]
         app = Starlette(routes=[*page_routes(log), traces_route(log), logs_route()])
         config = uvicorn.Config(
             Guards(app, local=host.lower() if is_loopback(address) else None, token=token),
+            http=ImpatientProtocol,
             lifespan="off",
             ws="none",
             log_level="warning",

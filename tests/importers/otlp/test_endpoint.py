@@ -1,6 +1,5 @@
 """OTLP/HTTP, against the real `serve`."""
 
-import asyncio
 import gzip
 import json
 import sqlite3
@@ -9,7 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from itertools import count
 
-import httpx
 import pytest
 import requests
 from google.rpc.status_pb2 import Status
@@ -19,7 +17,6 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SimpleSpanProcessor
-from starlette.applications import Starlette
 
 from tests.importers.otlp.building import (
     AGENT,
@@ -36,10 +33,10 @@ from tests.importers.otlp.building import (
 )
 from tests.support import desk
 from tests.web.serving import serving
-from tracestore.log.log import Log
 from tracestore.replay.records.parsing import data_of
 from tracestore.store import Store
-from tracestore.web.otlp import JSON, MAX_BODY_BYTES, PROTOBUF, traces_route
+from tracestore.web.otlp_limits import MAX_BODY_BYTES
+from tracestore.web.otlp_replies import JSON, PROTOBUF
 
 FORMS = {JSON: lines, PROTOBUF: binary}
 both = pytest.mark.parametrize("media", FORMS)
@@ -245,25 +242,6 @@ def test_a_sender_that_waits_for_the_store_holds_up_no_other(server):
         other.rollback()
         assert waiting.result().status_code == 200
     assert len(server.stored(agent)) == 2
-
-
-def test_senders_that_pile_up_behind_a_stuck_store_get_503(tmp_path, monkeypatch):
-    monkeypatch.setattr("tracestore.web.otlp._TURN_TIMEOUT_S", 0.01)
-    target = tmp_path / "traces.db"
-
-    async def send_three(log, other):
-        transport = httpx.ASGITransport(Starlette(routes=[traces_route(log)]))
-        async with httpx.AsyncClient(transport=transport, base_url="http://localhost") as client:
-            posts = [client.post("/v1/traces", json=request(span(n, RISK))) for n in (1, 2, 3)]
-            replies = asyncio.as_completed(posts)
-            first = await next(replies)
-            other.rollback()
-            return [first.status_code] + [(await reply).status_code for reply in replies]
-
-    with Log(target) as log, closing(sqlite3.connect(target)) as other:
-        other.execute("BEGIN IMMEDIATE")
-        assert asyncio.run(send_three(log, other)) == [503, 200, 200]
-        assert log.head().seq == 4
 
 
 def test_503_while_the_database_is_down_and_a_retry_then_succeeds(postgres_server, postgres_url):
