@@ -14,11 +14,11 @@ Json: TypeAlias = Any
 """None, bool, int, Decimal, str, or a list or dict of those. Shared, so never changed in place."""
 
 MAX_DEPTH = 200
-_MAX_DIGITS = 4300
-"""Of an integer. Python reads and writes none that is longer."""
+MAX_INTEGER_DIGITS = 4300
+"""Python reads and writes no integer that is longer."""
 TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep. Flatten it, or store it as text"
-_TOO_LONG = f"holds a number of more than {_MAX_DIGITS:,} digits. Store it as text"
-_MAX_INTEGER = 10**_MAX_DIGITS
+_TOO_LONG = f"holds a number of more than {MAX_INTEGER_DIGITS:,} digits. Store it as text"
+_MAX_INTEGER = 10**MAX_INTEGER_DIGITS
 _AS_THEY_ARE = frozenset([str, bool, type(None)])
 
 _Kind: TypeAlias = Literal["syntax", "open_string", "extra", "encoding", "value"]
@@ -128,10 +128,17 @@ def _exact_number(value: int | float | Decimal) -> Json:
         if abs(value) >= _MAX_INTEGER:
             raise InvalidJson(_TOO_LONG)
         return int(value)
-    number = Decimal(float.__repr__(value)) if isinstance(value, float) else value
+    number = Decimal(float.__repr__(value)) if isinstance(value, float) else Decimal(value)
+    if isinstance(value, Decimal) and is_too_long(number):
+        raise InvalidJson(_TOO_LONG)
     if number.is_finite():
         return number
     return "NaN" if number.is_nan() else str(number)
+
+
+def is_too_long(number: Decimal) -> bool:
+    """Whether it would be written as an integer of more digits than can be read back."""
+    return number.adjusted() >= MAX_INTEGER_DIGITS and number.as_tuple().exponent == 0
 
 
 def _key(key: Any) -> str:

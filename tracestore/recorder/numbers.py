@@ -1,30 +1,41 @@
-"""Numbers that come back from the log, which does not say whether they were floats or Decimals."""
+"""Numbers that come back from the log, which does not say whether they were floats or Decimals.
+
+No class can be both, so there are two, and each works with the other kind.
+"""
 
 import operator
 from collections.abc import Callable
+from contextlib import suppress
 from decimal import Decimal
+from fractions import Fraction
 from typing import Any
 
 from tracestore.replay.values.codec import Json
 
-
-class Number(float):
-    """A fraction that does sums with either."""
-
-
-def _with_decimals(name: str, operation: Callable[[Any, Any], Any], swap: bool = False) -> None:
-    def method(self: float, other: Any) -> Any:
-        own = Decimal(repr(self)) if isinstance(other, Decimal) else float(self)
-        other = float(other) if type(other) is Number else other
-        result = operation(other, own) if swap else operation(own, other)
-        return Number(result) if type(result) is float else result
-
-    setattr(Number, name, method)
+_SUMS = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow")
+_COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
+_SIGNS = ("neg", "pos", "abs")
 
 
-for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod"):
-    _with_decimals(f"__{_name}__", getattr(operator, _name))
-    _with_decimals(f"__r{_name}__", getattr(operator, _name), swap=True)
+class RestoredFloat(float):
+    """A float that stands for the digits that it prints, and has the methods of a Decimal.
+
+    It must be a real float, or `json.dumps` and NumPy would refuse a state that they took before.
+    So a plain Decimal on the left of a comparison sees its binary value, and nothing can stop that.
+    """
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(Decimal, name):
+            raise AttributeError(f"'float' object has no attribute {name!r}")
+        method = getattr(_digits(self), name)
+        return lambda *args, **options: _restored(method(*map(_digits, args), **options))
+
+    def __round__(self, ndigits: Any = None) -> Any:
+        return _restored(round(float(self), ndigits))
+
+
+class RestoredDecimal(Decimal):
+    """A Decimal that no float spells, such as 101.20. It takes a float as the digits it prints."""
 
 
 def revived(value: Json, mapping: type[dict[str, Any]] = dict) -> Any:
@@ -33,6 +44,57 @@ def revived(value: Json, mapping: type[dict[str, Any]] = dict) -> Any:
         return mapping({key: revived(member, mapping) for key, member in value.items()})
     if isinstance(value, list):
         return [revived(item, mapping) for item in value]
-    if isinstance(value, Decimal) and str(Decimal(repr(float(value)))) == str(value):
-        return Number(value)
+    if isinstance(value, Decimal):
+        spelt = str(_digits(float(value))) == str(value)
+        return RestoredFloat(value) if spelt else RestoredDecimal(value)
     return value
+
+
+def _digits(value: Any) -> Any:
+    """A float or a restored number as a plain Decimal. Anything else stays as it is."""
+    if isinstance(value, float):
+        return Decimal(float.__repr__(value))
+    return Decimal(value) if type(value) is RestoredDecimal else value
+
+
+def _restored(result: Any) -> Any:
+    if type(result) is float:
+        return RestoredFloat(result)
+    return RestoredDecimal(result) if type(result) is Decimal else result
+
+
+def _apply(name: str, left: Any, right: Any) -> Any:
+    """An operator, of whose operands at least one is restored."""
+    operation, both = getattr(operator, name), (left, right)
+    if any(isinstance(one, Decimal) for one in both):
+        return _restored(operation(*map(_digits, both)))
+    # With no real float among them, they may all have been Decimals, and 0.1 + 0.2 is then 0.3.
+    if name in _SUMS and name != "pow" and all(type(one) in (RestoredFloat, int) for one in both):
+        with suppress(ArithmeticError, ValueError):  # Floats have their own infinity and errors.
+            return RestoredFloat(operation(*(Fraction(_digits(one)) for one in both)))
+    return _restored(
+        operation(*(float(one) if type(one) is RestoredFloat else one for one in both))
+    )
+
+
+def _binary(name: str, *, reflected: bool = False) -> Callable[[Any, Any], Any]:
+    def method(self: Any, other: Any) -> Any:
+        if not isinstance(other, int | float | Decimal):
+            base = float if isinstance(self, float) else Decimal
+            return getattr(base, f"__{'r' * reflected}{name}__")(self, other)
+        return _apply(name, other, self) if reflected else _apply(name, self, other)
+
+    return method
+
+
+def _unary(base: type, name: str) -> Callable[[Any], Any]:
+    return lambda self: _restored(getattr(base, f"__{name}__")(self))
+
+
+for _kind, _base in ((RestoredFloat, float), (RestoredDecimal, Decimal)):
+    for _name in _SUMS + _COMPARISONS:
+        setattr(_kind, f"__{_name}__", _binary(_name))
+    for _name in _SUMS:
+        setattr(_kind, f"__r{_name}__", _binary(_name, reflected=True))
+    for _name in _SIGNS:
+        setattr(_kind, f"__{_name}__", _unary(_base, _name))

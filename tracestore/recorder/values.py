@@ -14,8 +14,18 @@ from typing import Any
 import msgspec
 from pydantic import BaseModel
 
-from tracestore.recorder.numbers import Number
-from tracestore.replay.values.codec import MAX_DEPTH, Json, dumps, encode, exact, loads
+from tracestore.recorder.numbers import RestoredDecimal, RestoredFloat
+from tracestore.replay.values.codec import (
+    MAX_DEPTH,
+    MAX_INTEGER_DIGITS,
+    InvalidJson,
+    Json,
+    dumps,
+    encode,
+    exact,
+    is_too_long,
+    loads,
+)
 
 _ROOM = MAX_DEPTH - 20
 """A value sits a few levels down in its record."""
@@ -25,6 +35,9 @@ _pack = msgspec.msgpack.Encoder().encode
 _PACKED_NOT_FINITE = re.compile(rb"\xcb[\x7f\xff][\xf0-\xff]").search
 _STRING = re.compile(rb'"[^"]*"')
 _BRACKETS = bytes.maketrans(b"{}", b"[]"), bytes(set(range(256)) - set(b'"[]{}'))
+_DIGITS, _TOO_MANY_DIGITS = bytes.maketrans(b"123456789", b"0" * 9), b"0" * (MAX_INTEGER_DIGITS + 1)
+_UNCONVERTED = (Decimal, bytes, bytearray, datetime)
+_AS_THEY_ARE = frozenset([type(None), str, float, bool, RestoredFloat])
 
 
 def stored(value: Any) -> Json:
@@ -41,7 +54,9 @@ def json_text(value: Any) -> bytes:
         # msgspec writes a float NaN as null, which MessagePack tells from None, and a Decimal
         # NaN bare, which is no JSON.
         finite = not (b"null" in text and _PACKED_NOT_FINITE(_pack(value)))
-        if finite and b"NaN" not in text and b"Infinity" not in text and _shallow(text):
+        if finite and b"NaN" not in text and b"Infinity" not in text and _within_limits(text):
+            # This refuses a `msgspec.Raw`, whose bytes the encoder has copied without a look.
+            msgspec.to_builtins(value, builtin_types=_UNCONVERTED)
             return text
     except Exception:
         pass
@@ -54,9 +69,12 @@ def payload(value: Any) -> bytes | None:
     return None if text == b"null" else text
 
 
-def _shallow(text: bytes) -> bool:
+def _within_limits(text: bytes) -> bool:
+    """Whether JSON is sure to be shallow enough, and to hold no integer that is too long."""
     if len(text) < 2 * _ROOM:
         return True
+    if len(text) > MAX_INTEGER_DIGITS and _TOO_MANY_DIGITS in text.translate(_DIGITS):
+        return False
     if b"\\" in text:
         text = text.replace(b"\\\\", b"").replace(b'\\"', b"")
     brackets = _STRING.sub(b"", text.translate(*_BRACKETS).replace(b'""', b""))
@@ -83,19 +101,21 @@ def copied(value: Any) -> Any:
     """Another copy of what `plain` gave."""
     try:
         return msgspec.to_builtins(value, builtin_types=(Decimal,))
-    except (TypeError, ValueError):  # It holds a `Number`, or half of a character.
+    except (TypeError, ValueError):  # It holds a restored number, or half of a character.
         return deepcopy(value)
 
 
 def _plain(value: Any, within: set[int]) -> Any:
     kind = type(value)
-    if value is None or kind is str or kind is float or kind is bool or kind is Number:
+    if kind in _AS_THEY_ARE:
         return value
     if id(value) in within or len(within) >= _ROOM:
         return {"$repr": f"<{kind.__name__} inside itself, or nested too deeply>"}
     within.add(id(value))
     try:
-        if kind is int or kind is Decimal:
+        if kind is Decimal or kind is RestoredDecimal:
+            return str(value) if is_too_long(value) else value
+        if kind is int:
             exact(value)
             return value
         if kind is dict or isinstance(value, Mapping):
@@ -126,7 +146,17 @@ def _simpler(value: Any) -> Any:
     for base, convert in ((str, str.__str__), (int, int), (float, float), (Decimal, Decimal)):
         if isinstance(value, base):
             return convert(value)
-    return msgspec.to_builtins(value)
+    return msgspec.to_builtins(value, builtin_types=(Decimal,), enc_hook=_from_raw)
+
+
+def _from_raw(value: Any) -> Any:
+    """A `msgspec.Raw` as the JSON that it holds, or else as text."""
+    if not isinstance(value, msgspec.Raw):
+        raise TypeError
+    try:
+        return loads(bytes(value))
+    except InvalidJson:
+        return bytes(value).decode(errors="backslashreplace")
 
 
 def _from_numpy(value: Any) -> Any:
