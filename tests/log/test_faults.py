@@ -183,6 +183,7 @@ def test_a_server_restart_is_an_outage_and_no_more(postgres_server, postgres_url
         assert wait_for(lambda: seen, "the follower") == ["after"]
         assert len(outages) == 1
         assert verify(log).ok
+        claim.renew()
         with pytest.raises(TracestoreError, match="already being recorded"):
             Log(postgres_url + "?application_name=another_session").lock_agent("a")
 

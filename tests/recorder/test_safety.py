@@ -2,13 +2,22 @@ import asyncio
 import gc
 import os
 import re
-import subprocess
-import sys
 import textwrap
 
 import pytest
 
-from tests.recorder.tools import BUY, X, audited, codes, eventually, fits, locked, records, state
+from tests.recorder.tools import (
+    BUY,
+    X,
+    audited,
+    codes,
+    eventually,
+    fits,
+    locked,
+    records,
+    script,
+    state,
+)
 from tests.support import Trace, desk
 from tracestore import CommitRefused, Recorder, Store
 from tracestore.recorder import answers, call_registry, outcomes
@@ -16,9 +25,9 @@ from tracestore.recorder import answers, call_registry, outcomes
 
 def run_script(path, body):
     """Runs `body` in a process of its own, with a recorder `rec` that it never closes."""
-    head = "import os, sys, tracestore\nrec = tracestore.Recorder(sys.argv[1], 'desk-1')\n"
-    command = [sys.executable, "-c", head + textwrap.dedent(body), path]
-    return subprocess.run(command, capture_output=True, text=True, timeout=120)
+    return script(
+        path, "rec = tracestore.Recorder(sys.argv[1], 'desk-1')\n" + textwrap.dedent(body)
+    )
 
 
 def test_records_are_written_without_being_asked(rec, path):

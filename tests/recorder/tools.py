@@ -1,6 +1,9 @@
 """What the recorder's tests share."""
 
 import sqlite3
+import subprocess
+import sys
+import textwrap
 import time
 from contextlib import closing, contextmanager
 
@@ -46,3 +49,10 @@ def locked(path):
     with closing(sqlite3.connect(path, isolation_level=None, timeout=60)) as connection:
         connection.execute("BEGIN IMMEDIATE")
         yield
+
+
+def script(target, body, *args, timeout=120):
+    """Runs `body` in a process of its own, which finds the store in `sys.argv[1]`."""
+    code = "import os, sys, tracestore\n" + textwrap.dedent(body)
+    command = [sys.executable, "-c", code, target, *args]
+    return subprocess.run(command, capture_output=True, text=True, timeout=timeout)

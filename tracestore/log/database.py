@@ -57,7 +57,7 @@ class Database(ABC):
         self.lock_timeout = LOCK_TIMEOUT_S
         self._reader, self._writer = Line(), Line()
         # SQLite tidies its WAL away only if the connection that may write is the last to close.
-        weakref.finalize(self, _close, self._reader, self._writer)
+        weakref.finalize(self, _close_unused, self._reader, self._writer)
         with _registry_lock:
             _registry.add(self)
 
@@ -133,6 +133,17 @@ class Database(ABC):
         """Close both connections. A later call opens them again."""
         _close(self._reader, self._writer)
 
+    def lines_to_close_at_fork(self) -> list[Line]:
+        """The connections that must be closed during a fork, in the order to lock them.
+
+        To reconnect in the child is not enough. SQLite would believe that the child holds the
+        parent's file locks, and the parent could then delete the WAL that the child is writing to.
+        """
+        return [self._writer, self._reader]
+
+    def forked(self) -> None:  # noqa: B027
+        """Called in the child of a fork, before any other use."""
+
     def timed_out(self) -> StoreUnavailable:
         return StoreUnavailable(
             f"Waited {self.lock_timeout:g} s for the turn to write to {self.name}. Another writer "
@@ -157,23 +168,29 @@ def _close(*lines: Line) -> None:
         line.close()
 
 
+def _close_unused(*lines: Line) -> None:
+    """At exit a writer's thread may be stuck in the database, and must not be waited for."""
+    for line in lines:
+        if line.lock.acquire(blocking=False):
+            try:
+                line.close()
+            finally:
+                line.lock.release()
+
+
 _registry: weakref.WeakSet[Database] = weakref.WeakSet()
 _registry_lock = threading.RLock()
 _held_over_fork: list[Line] = []
 
 
 def _before_fork() -> None:
-    """Close every connection, and keep it closed until the fork is over.
-
-    To reconnect in the child is not enough. SQLite would believe that the child holds the parent's
-    file locks, and the parent could then delete the WAL that the child is writing to.
-    """
     _registry_lock.acquire()
     for database in list(_registry):
-        for line in (database._writer, database._reader):
+        lines = database.lines_to_close_at_fork()
+        for line in lines:
             line.lock.acquire()
             _held_over_fork.append(line)
-        _close(database._reader, database._writer)
+        _close(*reversed(lines))
 
 
 def _after_fork() -> None:
@@ -182,8 +199,12 @@ def _after_fork() -> None:
     _registry_lock.release()
 
 
+def _in_child() -> None:
+    _after_fork()
+    for database in list(_registry):
+        database.forked()
+
+
 # Registered after the hook in `locks`, so it runs before it: closing may take a file lock.
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork
-    )
+    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_in_child)

@@ -167,9 +167,12 @@ class AgentLock(ABC):
     def term(self) -> int | None:
         """A number that changes each time that the name is taken again after it was dropped.
 
-        It is None while the name is known to be dropped. Asking costs no round trip.
+        It is None while the name is known to be dropped, and 0 if it never can be.
         """
         return 0
+
+    def probe(self) -> None:  # noqa: B027
+        """Ask the database whether it has dropped the names of this log, and update their terms."""
 
     @abstractmethod
     def release(self) -> None:

@@ -5,7 +5,6 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
-from hashlib import sha256
 from typing import Any
 
 import psycopg
@@ -20,6 +19,7 @@ from tracestore.log.chain import Sealed
 from tracestore.log.database import Connection, Database, Line, compiled
 from tracestore.log.errors import KeyTaken, StoreDamaged, StoreUnavailable, dropped_record
 from tracestore.log.locks import AgentLock
+from tracestore.log.postgres_agents import LockSession, SessionLock
 from tracestore.log.queries import Query, Syntax
 from tracestore.log.schema import COLUMNS, POSTGRES_TRIGGERS, records
 from tracestore.replay.errors import TracestoreError
@@ -130,6 +130,7 @@ class Postgres(Database):
     triggers = POSTGRES_TRIGGERS
 
     def __init__(self, url: str) -> None:
+        self._names = LockSession()
         super().__init__()
         # libpq's complaints quote the URL, and it reads the rest of a password that holds a bare
         # @ or / as the host or the database, which every message would then show.
@@ -244,8 +245,6 @@ class Postgres(Database):
                     raise
                 line.close()
         line.connection = self.connect(write=line is self._writer)
-        if line is self._writer:
-            _Session.renew_quietly(self)
         return work(line.connection)
 
     def run(self, connection: Connection, query: Query, values: Mapping[str, Any]) -> Any:
@@ -298,7 +297,22 @@ class Postgres(Database):
         return dict(self.reading(lambda connection: connection.execute(_TRIGGERS).fetchall()))
 
     def lock_agent(self, agent: str) -> AgentLock:
-        return _SessionClaim(self, agent)
+        return SessionLock(self, self._names, agent)
+
+    def lines_to_close_at_fork(self) -> list[Line]:
+        """None, as that would wait for the server. The child lets go of its copies instead."""
+        return []
+
+    def forked(self) -> None:
+        """Cut the copied sockets without a word to the server. They would keep the locks alive."""
+        for line in (self._reader, self._writer, self._names.line):
+            line.lock, connection, line.connection = threading.RLock(), line.connection, None
+            if connection is not None:
+                with suppress(psycopg.Error), open(os.devnull) as nothing:
+                    os.dup2(nothing.fileno(), connection.fileno())
+                    connection.close()
+        self._writing_thread = None
+        self._names.agents.clear()
 
 
 def _read(work: Callable[[Connection], Any], connection: _Connection) -> Any:
@@ -324,97 +338,3 @@ def _pooler_advice(state: str, said: str) -> str | None:
             "pooler in session mode, or connect to the server itself."
         )
     return None
-
-
-class _Session:
-    """The one connection on which a process holds all of its claims to a store."""
-
-    guard = threading.RLock()
-    by_target: dict[str, "_Session"] = {}  # noqa: RUF012
-
-    def __init__(self, store: Postgres) -> None:
-        self.store, self.line = store, Line()
-        self.holders: dict[str, Connection] = {}
-        """For each claimed agent, the connection that took its lock."""
-
-    def _call(self, connection: Connection, function: str, agent: str) -> None:
-        key = int.from_bytes(sha256(agent.encode(errors="replace")).digest()[:7])
-        with connection.transaction():
-            # The short wait lets the server notice that an earlier holder has just died.
-            connection.execute(
-                "SET LOCAL lock_timeout = '500ms'; "
-                f"SELECT {function}({key} # hashtext(current_schema()))"
-            )
-
-    def take(self, agent: str) -> None:
-        def lock(connection: Connection) -> None:
-            self.store.pin(connection)
-            connection.execute("SELECT")  # This fails if the session has ended, with its locks.
-            if self.holders.get(agent) is not connection:
-                self._call(connection, "pg_advisory_lock", agent)
-                self.holders[agent] = connection
-
-        with self.store.translating():
-            try:
-                self.store.on_line(self.line, lock)
-            except psycopg.errors.LockNotAvailable:
-                raise self.store.taken(agent) from None
-
-    def drop(self, agent: str) -> None:
-        holder = self.holders.pop(agent, None)
-        if holder is not None and holder is self.line.connection:
-            with suppress(psycopg.Error):  # A session that has ended holds nothing.
-                self._call(holder, "pg_advisory_unlock", agent)
-        if not self.holders:
-            self.line.close()
-            del self.by_target[self.store.target]
-
-    @classmethod
-    def renew_quietly(cls, store: Postgres) -> None:
-        """Take back the claims that a restart dropped. Evidence is appended even if that fails."""
-        with cls.guard:
-            session = cls.by_target.get(store.target)
-            if session is not None:
-                for agent in session.holders:
-                    with suppress(TracestoreError):
-                        session.take(agent)
-
-    @classmethod
-    def disown(cls) -> None:
-        """In a forked child, cut the copied sockets, which would keep the claims alive."""
-        cls.guard = threading.RLock()
-        for session in cls.by_target.values():
-            with suppress(psycopg.Error), open(os.devnull) as nothing:
-                if session.line.connection is not None:
-                    os.dup2(nothing.fileno(), session.line.connection.fileno())
-                    session.line.close()
-        cls.by_target = {}
-
-
-class _SessionClaim(AgentLock):
-    def __init__(self, store: Postgres, agent: str) -> None:
-        self._agent, self._process = agent, os.getpid()
-        with _Session.guard:
-            self._session = _Session.by_target.setdefault(store.target, _Session(store))
-            if agent in self._session.holders:
-                raise store.taken(agent)
-            try:
-                self._session.take(agent)
-            except BaseException:
-                self._session.drop(agent)
-                raise
-
-    def renew(self) -> None:
-        with _Session.guard:
-            if self._process == os.getpid():
-                self._session.take(self._agent)
-
-    def release(self) -> None:
-        with _Session.guard:
-            if self._process == os.getpid():
-                self._process = 0
-                self._session.drop(self._agent)
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_Session.disown)

@@ -1,62 +1,61 @@
-"""A recorder's hold on its agent's name, which PostgreSQL drops whenever a session ends."""
+"""A recorder's hold on its agent's name, which PostgreSQL drops whenever a session ends.
 
-from collections.abc import Iterable
+A recorder may append only if, under the append lock, the server still holds its name, and no other
+recorder has written since it last could be sure of that. So two never write over each other.
+"""
 
+import re
+from datetime import datetime
+
+from tracestore.log.locks import AgentLock
 from tracestore.log.log import Log
-from tracestore.log.rows import Row
-from tracestore.replay.errors import TracestoreError
+from tracestore.replay.values.times import to_micros
 
-_HISTORY = ("run", "state", "decision", "outcome")
-"""The kinds that show another recorder at work. Anyone may add a validation or a late reply."""
+_PREFIX_DIGITS = 11
+_made_by_a_recorder = re.compile(rf"[0-9a-z]{{{_PREFIX_DIGITS}}}-(run|[a-z]\d)").match
+
+
+def id_prefix(start: datetime) -> str:
+    """A run's start in base 36. No two runs of an agent share it, and it sorts by time."""
+    number, digits = to_micros(start), "0123456789abcdefghijklmnopqrstuvwxyz"
+    places = reversed(range(_PREFIX_DIGITS))
+    return "".join(digits[number // 36**place % 36] for place in places) + "-"
 
 
 class AgentName:
-    """Takes the name, or raises if another recorder has it. Only the writer's thread renews it."""
+    """The name that `lock` holds, for the run whose ids contain `prefix`.
 
-    def __init__(self, log: Log, agent: str) -> None:
-        self._log, self._agent = log, agent
-        self._lock = log.lock_agent(agent)
-        self._term = self._lock.term
-        """The latest term of the lock in which the agent's history was known to be ours."""
+    Make it before reading the agent's history, so that no record falls between the two.
+    """
+
+    def __init__(self, log: Log, agent: str, lock: AgentLock, prefix: str) -> None:
+        self._log, self._agent, self.lock, self._prefix = log, agent, lock, prefix
         self.last_written: str | None = None
         """The id of our newest durable record."""
-        try:
-            self._checked_upto = log.head().seq
-        except BaseException:
-            self.release()
-            raise
+        self._verified_term: int | None = 0
+        self._verified_upto = log.head().seq
 
     @property
     def held(self) -> bool:
-        """Whether it is safe to write. Under the append lock, the answer lasts for that append."""
-        return self._term is not None and self._lock.term == self._term
+        """Whether the name is ours, as far as the last look at the server showed."""
+        return self.lock.term is not None
 
-    def renew(self, unconfirmed: Iterable[Row]) -> bool:
-        """Take the name back if it was dropped. False if another has recorded under it since.
+    def verify(self) -> bool:
+        """Under the append lock: whether the agent's history is still ours to go on with.
 
-        `unconfirmed` are our records that may be in the log without our knowing. This raises if
-        the store is down, or if the name is held by somebody who has written nothing. That may be
-        our own old session, which the server has not yet found dead.
+        It reads the log once in each term. That includes the first, as an earlier holder's last
+        append may have been under way when we took the name.
         """
-        try:
-            self._lock.renew()
-        except TracestoreError:
-            if self._rival_wrote(unconfirmed):
+        term = self.lock.term
+        if term != self._verified_term:
+            if self.rival_wrote():
                 return False
-            raise
-        if not self.held:
-            term, upto = self._lock.term, self._log.head().seq
-            if self._rival_wrote(unconfirmed):
-                return False
-            self._term, self._checked_upto = term, upto
+            self._verified_term, self._verified_upto = term, self._log.head().seq
         return True
 
-    def release(self) -> None:
-        self._lock.release()
-
-    def _rival_wrote(self, unconfirmed: Iterable[Row]) -> bool:
+    def rival_wrote(self) -> bool:
+        """Whether another recorder has written. What others import or append does not count."""
         last = self._log.find(self._agent, self.last_written) if self.last_written else None
-        after = max(self._checked_upto, last.seq if last else 0)
-        ours = {row.body for row in unconfirmed}
-        entries = self._log.scan(self._agent, after=after)
-        return any(entry.kind in _HISTORY and entry.body not in ours for entry in entries)
+        after = max(self._verified_upto, last.seq if last else 0)
+        ids = (entry.id for entry in self._log.scan(self._agent, after=after))
+        return any(_made_by_a_recorder(id) and self._prefix not in id for id in ids)

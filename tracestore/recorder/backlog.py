@@ -49,19 +49,21 @@ class Backlog:
         """The number of parcels."""
         return len(self._queue)
 
-    def add(self, parcel: Parcel, rows: list[Row]) -> bool:
-        """Queue a parcel, which is encoded as `rows`. False if there is no room for its kind."""
+    def has_room(self, parcel: Parcel) -> bool:
+        """Essential parcels have a room of their own, which no flood of others can fill."""
         room = self._rooms[parcel.essential]
-        if self._queue and (
-            room.rows_in - room.rows_out >= room.most_rows
-            or room.bytes_in - room.bytes_out >= MAX_QUEUED_BYTES
-        ):
-            return False
+        return not self._queue or (
+            room.rows_in - room.rows_out < room.most_rows
+            and room.bytes_in - room.bytes_out < MAX_QUEUED_BYTES
+        )
+
+    def add(self, parcel: Parcel, rows: list[Row]) -> None:
+        """Queue a parcel, which is encoded as `rows`."""
+        room = self._rooms[parcel.essential]
         room.rows_in += len(rows)
         for row in rows:
             room.bytes_in += len(row.body)
         self._queue.append(tuple.__new__(Queued, (parcel, rows, room.rows_in, room.bytes_in)))
-        return True
 
     def took(self, parcel: Parcel) -> bool:
         # The queue first: a parcel leaves it only once it is settled.
@@ -70,13 +72,16 @@ class Backlog:
     def oldest(self, count: int | None = None) -> list[Queued]:
         return self._queue[:count]
 
+    def newest(self) -> Parcel | None:
+        return next((queued.parcel for queued in self._queue[-1:]), None)
+
     def rows(self) -> list[Row]:
         """The records that are still to be written, oldest first."""
         return [row for one in self.oldest() if not one.parcel.withdrawn for row in one.rows]
 
     def watch(self, parcel: Parcel | None, wake: Callable[[], object]) -> None:
         """Call `wake` once `parcel` (None: the newest) is settled."""
-        parcel = parcel or next((queued.parcel for queued in self._queue[-1:]), None)
+        parcel = parcel or self.newest()
         if parcel is None:
             wake()
             return

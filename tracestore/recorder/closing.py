@@ -29,7 +29,7 @@ def close(core: Core, timeout: Seconds | None) -> None:
         return
     wait = seconds(timeout, "timeout")
     core.abandon_all()
-    _finish({core: core.journal.sink.wait(None, wait)}, wait)
+    _finish({core: core.journal.sink.drain(wait)}, wait)
 
 
 def _finish(flushed: dict[Core, bool], timeout: float | None) -> None:

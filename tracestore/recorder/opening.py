@@ -4,14 +4,13 @@ import os
 import threading
 from contextlib import ExitStack
 from dataclasses import dataclass
-from datetime import datetime
 from os import PathLike
 from weakref import WeakValueDictionary
 
 from tracestore.log.database import Database
 from tracestore.log.log import Log
 from tracestore.log.targets import database_at
-from tracestore.recorder.agent_name import AgentName
+from tracestore.recorder.agent_name import AgentName, id_prefix
 from tracestore.recorder.clock import Clock
 from tracestore.recorder.resume import Resumed, resume
 from tracestore.recorder.sink import Sink
@@ -19,7 +18,6 @@ from tracestore.recorder.store_sink import StoreSink
 from tracestore.recorder.writer import Writer
 from tracestore.replay.errors import TracestoreError
 from tracestore.replay.records.models import KINDS
-from tracestore.replay.values.times import to_micros
 
 _writers: WeakValueDictionary[tuple[object, ...], Writer] = WeakValueDictionary()
 _opening: "WeakValueDictionary[str, threading.RLock]" = WeakValueDictionary()
@@ -45,13 +43,14 @@ def open_store(path_or_url: str | PathLike[str], agent: str, max_queued: int) ->
     with ExitStack() as undo:
         writer = _writer_of(path_or_url)
         undo.callback(writer.leave)
-        name = AgentName(writer.log, agent)
-        undo.callback(name.release)
+        lock = undo.enter_context(writer.log.lock_agent(agent))
         clock = Clock(not_before=(writer.log.last_time(agent) or 0) + 1)
+        prefix = id_prefix(clock())
+        name = AgentName(writer.log, agent, lock, prefix)
         resumed = resume(writer.log, agent)
         sink = StoreSink(writer, agent, name, max_queued)
         undo.pop_all()
-    return OpenedStore(sink, clock, _id_prefix(clock()), resumed)
+    return OpenedStore(sink, clock, prefix, resumed)
 
 
 def _writer_of(path_or_url: str | PathLike[str]) -> Writer:
@@ -83,10 +82,3 @@ def _forget_writers() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_forget_writers)
-
-
-def _id_prefix(start: datetime) -> str:
-    """A run's start in base 36. No two runs of an agent share it, and it sorts by time."""
-    number = to_micros(start)
-    digits = "0123456789abcdefghijklmnopqrstuvwxyz"
-    return "".join(digits[number // 36**place % 36] for place in reversed(range(11))) + "-"

@@ -43,6 +43,11 @@ class Outbox:
         """Whether it has records that may be written now."""
         return bool(self.backlog) and self.name.held and time.monotonic() >= self._retry_at
 
+    @property
+    def failing(self) -> bool:
+        """Whether its last write failed, or it has no name to write under."""
+        return bool(self._delay) or not self.name.held
+
     def next_parcels(self, most_rows: int, most_bytes: int) -> tuple[list[Queued], int, int]:
         """The oldest parcels, with their rows and bytes. The last may pass either limit."""
         oldest, rows, size = self.backlog.oldest(max(most_rows, 1)), 0, 0
@@ -96,18 +101,31 @@ class Outbox:
             queued.rows.remove(row)
             self.discards = self.discards[0] + 1, self.discards[1]
 
-    def keep_name(self) -> None:
-        """Take the agent's name back if it was dropped, or give up if another has used it."""
-        sent = (row for one in self.backlog.oldest() if one.parcel.sent for row in one.rows)
-        if self.name.renew(sent):
-            return
+    def regain_name(self) -> None:
+        """Take back a name that was dropped, or give up if another recorder has used it.
+
+        This raises while the name is held by somebody who has written nothing. That may be our
+        own old session, which the server has not yet found dead.
+        """
+        if self.name.rival_wrote():
+            self._lose_name()
+        else:
+            self.name.lock.renew()
+
+    def may_write(self) -> bool:
+        """Call it under the append lock, after a probe of the names."""
+        if self.name.held and not self.name.verify():
+            self._lose_name()
+        return self.name.held
+
+    def _lose_name(self) -> None:
         self.fault = (
             f"Another recorder took over agent {self.agent!r} in {self._log.name} while this one "
             "was cut off, so this one's state may be wrong and it stores nothing more. Stop one of "
             "the two. To go on here, close this recorder and open a new one."
         )
         logger.error("%s", self.fault)
-        self.name.release()
+        self.name.lock.release()
 
     def give_up(self) -> None:
         """Drop all that waits, as the agent is another recorder's now."""

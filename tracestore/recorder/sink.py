@@ -2,12 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from datetime import datetime
-from functools import partial
-from queue import Empty, SimpleQueue
 
 from tracestore.log.rows import Row
+from tracestore.recorder.waiting import Waiter
 from tracestore.replay.history.fold import History
 from tracestore.replay.records.models import Record
 from tracestore.replay.records.parsing import read_body
@@ -79,17 +77,17 @@ class Sink(ABC):
 
     def wait(self, parcel: Parcel | None, timeout: float | None) -> bool:
         """Block until a parcel (None: all so far) is durable. False if it is not in time."""
-        # An exception can leave the lock inside a `threading.Event` held, and block the writer.
-        woken: SimpleQueue[None] = SimpleQueue()
-        wake = partial(woken.put, None)
+        waiter = Waiter(threaded=True)
         try:
-            self.watch(parcel, wake)
-            with suppress(Empty):
-                woken.get(timeout=timeout and max(timeout, 0))
-                return parcel.durable if parcel else self.fault is None
-            return False
+            self.watch(parcel, waiter.wake)
+            waiter.wait_sync(timeout)
+            return parcel.durable if parcel else waiter.woken and self.fault is None
         finally:
-            self.unwatch(wake)
+            self.unwatch(waiter.wake)
+
+    def drain(self, timeout: float | None) -> bool:
+        """`wait` for all so far, before closing. Closes in one outage share their wait."""
+        return self.wait(None, timeout)
 
     @abstractmethod
     def withdraw(self, parcel: Parcel) -> bool:

@@ -23,6 +23,8 @@ from tracestore.replay.values.codec import Json
 from tracestore.replay.values.patches import apply_patch
 from tracestore.replay.values.times import to_micros
 
+_LOOK_AGAIN_S = 0.05
+
 logger = logging.getLogger("tracestore")
 
 
@@ -43,7 +45,7 @@ class StoreSink(Sink):
         return self._outbox.fault or self._lost_last
 
     def put(self, parcel: Parcel) -> bool:
-        if self._outbox.fault or self._outbox.closing:
+        if self._outbox.fault or self._outbox.closing or not self._backlog.has_room(parcel):
             return False
         try:
             rows = [
@@ -53,8 +55,7 @@ class StoreSink(Sink):
             logger.error("Agent %s cannot store %s: %s", self._agent, parcel.records[0].id, error)
             return False
         parcel.records = rows
-        if not self._backlog.add(parcel, rows):
-            return False
+        self._backlog.add(parcel, rows)
         if len(self._backlog) % self._hurry_at == 0:
             self._writer.wake()
         return True
@@ -116,9 +117,12 @@ class StoreSink(Sink):
     def version_at(self, at: datetime) -> int | None:
         return self._log.version_at(self._agent, to_micros(at))
 
+    def drain(self, timeout: float | None) -> bool:
+        return self._wait_to_close(None, timeout) and self.fault is None
+
     def close(self, timeout: float | None) -> None:
         start = time.monotonic()
-        self.wait(None, timeout)
+        self._wait_to_close(None, timeout)
         if left := self._backlog.rows():
             self._lost_last = f"The recorder of agent {self._agent!r} closed during an outage."
         self._outbox.closing = True
@@ -130,4 +134,24 @@ class StoreSink(Sink):
             )
             log_lost_outcomes(left)
         else:
-            self.wait(self._outbox.closed, timeout and timeout - (time.monotonic() - start))
+            rest = timeout and timeout - (time.monotonic() - start)
+            self._wait_to_close(self._outbox.closed, rest)
+
+    def _wait_to_close(self, parcel: Parcel | None, timeout: float | None) -> bool:
+        """Whether a parcel (None: all so far) is settled in time.
+
+        What other recorders have just waited for in vain counts toward `timeout`, but only once
+        the store has failed this one too: their trouble may have been their own.
+        """
+        parcel, writer = parcel or self._backlog.newest(), self._writer
+        start = time.monotonic()
+        since = writer.closes_waiting_since(start)
+        while parcel and not parcel.settled:
+            hopeless = writer.stalled or (self._outbox.failing and not self._outbox.closing)
+            origin = since if hopeless else start
+            left = _LOOK_AGAIN_S if timeout is None else origin + timeout - time.monotonic()
+            if left <= 0:
+                writer.note_vain_close(since)
+                return False
+            self.wait(parcel, min(left, _LOOK_AGAIN_S))
+        return True

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
+from queue import Empty, SimpleQueue
 from typing import TypeAlias
 
 from tracestore.replay.errors import TracestoreError
@@ -31,19 +32,20 @@ def seconds(span: Seconds | None, name: str) -> float | None:
 class Waiter:
     """One wait. It ends at `wake` or at its timeout, and raises for neither."""
 
-    __slots__ = ("_event", "_future", "_thread", "woken")
+    __slots__ = ("_future", "_thread", "_wakes", "woken")
 
     def __init__(self, *, threaded: bool = False) -> None:
         self.woken = False
-        self._event = threading.Event() if threaded else None
+        # An exception can leave the lock inside a `threading.Event` held, and block the waker.
+        self._wakes: SimpleQueue[None] | None = SimpleQueue() if threaded else None
         if not threaded:
             self._future: asyncio.Future[None] = asyncio.get_running_loop().create_future()
             self._thread = threading.get_ident()
 
     def wake(self) -> None:
         self.woken = True
-        if self._event is not None:
-            self._event.set()
+        if self._wakes is not None:
+            self._wakes.put(None)
             return
         with suppress(RuntimeError):  # The loop has closed, and nobody waits any more.
             if threading.get_ident() == self._thread:
@@ -66,5 +68,6 @@ class Waiter:
             timer.cancel()
 
     def wait_sync(self, timeout: float | None) -> None:
-        assert self._event is not None
-        self._event.wait(timeout)
+        assert self._wakes is not None
+        with suppress(Empty):
+            self._wakes.get(timeout=timeout and max(timeout, 0))

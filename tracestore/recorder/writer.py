@@ -2,17 +2,21 @@
 
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from math import inf
 from queue import Empty, SimpleQueue
 
 from tracestore.log.errors import Conflict, StoreUnavailable
 from tracestore.log.log import Log
+from tracestore.log.rows import Row
 from tracestore.recorder.backlog import Queued
 from tracestore.recorder.outbox import Outbox
 from tracestore.replay.errors import TracestoreError
 
 FLUSH_DELAY_S = 0.1
 NAME_CHECK_S = 1.0
+STALL_S = 1.0
 BATCH_ROWS, _BATCH_BYTES = 4000, 8 * 2**20
 
 
@@ -32,6 +36,9 @@ class Writer:
         self._outboxes: dict[Outbox, None] = {}
         self._wakes: SimpleQueue[None] = SimpleQueue()
         self._names_due = time.monotonic() + NAME_CHECK_S
+        self._busy_since = inf
+        self._vain_closes = -inf, -inf
+        """When the latest series of closes that got nothing written began, and when it ended."""
         threading.Thread(target=self._run, name="tracestore writer", daemon=True).start()
 
     def join(self) -> bool:
@@ -57,13 +64,28 @@ class Writer:
         """Write now, and not after the usual delay. It is safe in a signal handler."""
         self._wakes.put(None)
 
+    @property
+    def stalled(self) -> bool:
+        """Whether the store has kept this thread waiting for longer than a write should take."""
+        return time.monotonic() - self._busy_since > STALL_S
+
+    def closes_waiting_since(self, now: float) -> float:
+        """When the wait began that a close which starts `now` goes on with."""
+        began, ended = self._vain_closes
+        return began if now - ended < STALL_S else now
+
+    def note_vain_close(self, since: float) -> None:
+        self._vain_closes = since, time.monotonic()
+
     def _run(self) -> None:
         while self._users:
             with suppress(Empty):
                 self._wakes.get(timeout=FLUSH_DELAY_S)
                 while not self._wakes.empty():
                     self._wakes.get_nowait()
+            self._busy_since = time.monotonic()
             self._turn()
+            self._busy_since = inf
 
     def _turn(self) -> None:
         live = []
@@ -91,18 +113,20 @@ class Writer:
         """The name is held for as long as a write may be under way, so this thread releases it."""
         del self._outboxes[outbox]
         with suppress(TracestoreError):
-            outbox.name.release()
+            outbox.name.lock.release()
         self.leave()
         outbox.closed.settled = True
         outbox.backlog.settle(outbox.backlog.oldest())
 
     def _keep_names(self, outboxes: list[Outbox]) -> None:
-        """One session holds all the names, so to renew one shows whether any was dropped."""
+        """Take back the names that were dropped. The probe also keeps their session from idling."""
         self._names_due = time.monotonic() + NAME_CHECK_S
+        for outbox in outboxes[:1]:
+            outbox.name.lock.probe()
         for outbox in outboxes:
-            if outbox is outboxes[0] or not outbox.name.held:
+            if not outbox.name.held:
                 try:
-                    outbox.keep_name()
+                    outbox.regain_name()
                 except StoreUnavailable:
                     raise
                 except TracestoreError as error:
@@ -122,14 +146,15 @@ class Writer:
 
         def check() -> None:
             nonlocal begun
-            if not all(outbox.name.held for outbox in outboxes):
+            outboxes[0].name.lock.probe()
+            if not all(outbox.may_write() for outbox in outboxes):
                 self._names_due = 0
                 raise _Outdated
             begun = True
             _mark_sent(parcels)
 
         try:
-            self.log.append(batch, check=check)
+            self._append(batch, check)
         except _Outdated:
             pass
         except Conflict as conflict:
@@ -148,6 +173,11 @@ class Writer:
             if all(len(shares[outbox]) >= waiting[outbox] for outbox in outboxes):
                 return
         self.wake()
+
+    def _append(self, batch: list[Row], check: Callable[[], None]) -> None:
+        if batch:
+            self.log.append(batch, check=check)
+            self._vain_closes = -inf, -inf
 
 
 def _shares(outboxes: list[Outbox]) -> dict[Outbox, list[Queued]]:
