@@ -13,10 +13,9 @@ from typing import TYPE_CHECKING, Any, BinaryIO, Self, TypeAlias
 
 from tracestore.log.log import Appended, Head, Log, StoreStatus
 from tracestore.log.rows import row_of
-from tracestore.reading.agent_history import load_history, position, record_in, require_fact
+from tracestore.reading.agent_history import position, read_agent, record_in, require_fact
 from tracestore.reading.state_reader import Snapshot, StateReader
 from tracestore.replay.errors import InvalidRecord, TracestoreError, located
-from tracestore.replay.history.links import Links
 from tracestore.replay.records.models import Model, Record
 from tracestore.replay.records.parsing import parse_record
 from tracestore.replay.values.comparison import Change, diff
@@ -210,7 +209,7 @@ class Store:
         """Each claim's disposition when its response arrived: for one response, or for all."""
         from tracestore.replay.rules.admission import admissions
 
-        return admissions(self._links(agent, known_at).history, response_id)
+        return admissions(read_agent(self._log, agent, known_at).history, response_id)
 
     def audit(
         self,
@@ -264,7 +263,7 @@ class Store:
         """What happened, in order. `around` is the id of a record or a decision."""
         from tracestore.replay.explain.timeline import timeline
 
-        links = self._links(agent)
+        links = read_agent(self._log, agent)
         centre = None if around is None else require_fact(links.history, around)
         return timeline(links, *window(since, until), centre)
 
@@ -272,7 +271,7 @@ class Store:
         """A record or a decision, with everything that is linked to it."""
         from tracestore.replay.explain.show import dossier
 
-        links = self._links(agent)
+        links = read_agent(self._log, agent)
         fact = require_fact(links.history, id)
         entry = self._log.find(agent, fact.id)
         assert entry is not None
@@ -282,7 +281,7 @@ class Store:
         """Each change of the value at `pointer`, oldest first, traced back to its evidence."""
         from tracestore.replay.explain.why import why
 
-        return why(self._links(agent), pointer)
+        return why(read_agent(self._log, agent), pointer)
 
     def report(self, agent: str, out: _Path, *, around: str | None = None) -> Path:
         """Write one self-contained HTML page on the agent's worst incidents, or on `around`."""
@@ -324,11 +323,6 @@ class Store:
         from tracestore.analytics.export import export_parquet
 
         return export_parquet(self._log, out, agent=agent, executor=executor, progress=progress)
-
-    def _links(self, agent: str, known_at: int | None = None) -> Links:
-        upto = position(self._log, known_at)
-        self._log.require_agent(agent, upto)
-        return Links(load_history(self._log, agent, upto))
 
 
 def log_of(store: Store) -> Log:

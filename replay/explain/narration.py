@@ -1,10 +1,10 @@
 """Records in words, for those who would rather not read JSON."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from itertools import islice
 from typing import Any
 
-from tracestore.replay.history.facts import CommitFact, Fact, RequestFact
+from tracestore.replay.history.facts import CommitFact, Fact, RefusalFact, RequestFact
 from tracestore.replay.history.fold import History
 from tracestore.replay.records.models import (
     Decision,
@@ -15,8 +15,7 @@ from tracestore.replay.records.models import (
     State,
     Validation,
 )
-from tracestore.replay.text.wording import counted, duration, listed, shown, signed, went
-from tracestore.replay.values.codec import Json
+from tracestore.replay.text.wording import counted, duration, effects_text, listed, shown, went
 from tracestore.replay.values.comparison import diff
 
 
@@ -27,10 +26,6 @@ def summary(history: History, fact: Fact) -> str:
     if record.lost_before:
         return f"{text} (after {counted(record.lost_before, 'lost record')})"
     return text
-
-
-def effects_text(effects: Iterable[tuple[str, Json]]) -> str:
-    return listed((f"{pointer} {signed(added)}" for pointer, added in effects), 3)
 
 
 def _request(record: Request, history: History) -> str:
@@ -50,8 +45,8 @@ def _response(record: Response, history: History) -> str:
         "timeout": "timed out on",
     }[record.status]
     text = f"{request.tool if request else 'an unknown tool'} {verb} {record.request_id}"
-    if request and not record.at_inferred:
-        text += f" after {duration(record.at - request.at)}"
+    if request and (took := history.elapsed(request, history.facts[record.id])) is not None:
+        text += f" after {duration(took)}"
     if record.claims:
         said = (shown(claim.text) if claim.text else claim.id for claim in record.claims)
         return f"{text}: {listed(said, 3)}"
@@ -75,6 +70,9 @@ def _decision(record: Decision, history: History) -> str:
 def _validation(record: Validation, history: History) -> str:
     verb = "passed" if record.verdict == "pass" else "failed"
     text = f"{record.validator or 'a validator'} {verb} {record.commit_id or record.decision_id}"
+    if refusal := history.find(record.id, RefusalFact):
+        action = f"{refusal.action_type} {effects_text(refusal.effects or ())}".rstrip()
+        text = f"the gate refused {record.decision_id} its {action}"
     if record.snapshot_version is not None:
         text += f" on version {record.snapshot_version}"
     broken = [check.rule for check in record.checks or () if not check.passed]
@@ -83,9 +81,11 @@ def _validation(record: Validation, history: History) -> str:
 
 def _outcome(record: Outcome, history: History) -> str:
     status = "executed in part" if record.status == "partial" else record.status
-    owner = record.commit_id or record.decision_id
+    owner = (
+        record.commit_id or record.decision_id or (record.order_id and f"order {record.order_id}")
+    )
     text = f"{status} {f'for {owner}' if owner else 'outside any decision'}"
-    if record.fill_id is not None:
+    if record.fill_id:
         text += f" (fill {record.fill_id})"
     return f"{text}: {effects_text(record.effects.items())}" if record.effects else text
 
@@ -101,10 +101,15 @@ def _state(record: State, history: History) -> str:
         changes = [went(one.path, one.before, one.after) for one in islice(diff(before, after), 4)]
         what = ", ".join(changes[:3] + ["and more"] * (len(changes) > 3)) or "nothing changed"
     booking = f", booking {listed(record.outcome_ids, 3)}" if record.outcome_ids else ""
+    if record.polled:
+        polled = (f"{shown(value)} at {pointer}" for pointer, value in record.polled.items())
+        booking += f"; the venue holds {listed(polled, 3)}"
     return f"version {record.version}: {what}{booking}"
 
 
 def _run(record: Run, history: History) -> str:
+    if record.closed:
+        return "closed"
     names = {"build": record.build, "model": record.model}
     return ", ".join(["started", *(f"{key} {name}" for key, name in names.items() if name)])
 

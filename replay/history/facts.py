@@ -6,16 +6,12 @@ from typing import TypeAlias
 
 from msgspec import Struct
 
-from tracestore.replay.records.models import (
-    ANSWERS,
-    FILLS,
-    ClaimType,
-    OutcomeStatus,
-    Phase,
-    ResponseStatus,
-    Role,
-)
+from tracestore.replay.history.mandate import Limit
+from tracestore.replay.records.models import ANSWERS, ClaimType, Phase, ResponseStatus, Role
+from tracestore.replay.records.statuses import AMENDMENTS, FILLS, OutcomeStatus
+from tracestore.replay.values.amounts import ZERO
 from tracestore.replay.values.codec import Json
+from tracestore.replay.values.pointers import matches
 
 Pointers: TypeAlias = tuple[str, ...]
 Effects: TypeAlias = tuple[tuple[str, Json], ...]
@@ -29,6 +25,19 @@ class Settings(Struct, frozen=True, gc=False):
     volatile: Pointers = ()
     ledger: tuple[tuple[str, Decimal], ...] = ()
     """Patterns with their tolerances."""
+    orders: bool = False
+    """The run promised that every order would get its outcome."""
+    max_age: tuple[tuple[ClaimType, Decimal], ...] = ()
+    """Types of claim with their greatest ages, in seconds."""
+
+    def tolerance(self, pointer: str) -> Decimal | None:
+        """The ledger's tolerance at `pointer`, or None if that is not in the ledger."""
+        stated = (most for pattern, most in self.ledger if matches(pattern, pointer, None))
+        return min(stated, default=None)
+
+    def slack(self, pointer: str) -> Decimal:
+        """How far two amounts at `pointer` may differ and still agree."""
+        return self.tolerance(pointer) or ZERO
 
 
 class DecisionLife(Struct, eq=False):
@@ -43,6 +52,8 @@ class DecisionLife(Struct, eq=False):
     expires_at: datetime | None = None
     ended_by: "Fact | None" = None
     abandoned: int | None = None
+    refused: "RefusalFact | None" = None
+    """The first commit that the gate refused it."""
 
     def ended_before(self, fact: "Fact") -> bool:
         return self.ended_by is not None and self.ended_by.position < fact.position
@@ -59,12 +70,17 @@ class Fact(Struct, eq=False):
     settings: Settings
 
 
+class RunEndFact(Fact):
+    """The run closed in good order."""
+
+
 class ClaimFact(Struct, frozen=True, gc=False):
     id: str
     type: ClaimType
     depends_on: Pointers | None
     source_at: datetime | None = None
     valid_until: datetime | None = None
+    holds_while: tuple[Limit, ...] = ()
 
 
 class UseFact(Struct, frozen=True, gc=False):
@@ -81,6 +97,7 @@ class RequestFact(Fact):
     mandate_version: int | None
     depends_on: Pointers | None
     deadline: datetime | None
+    is_model: bool = False
 
     @property
     def bound(self) -> int | None:
@@ -118,6 +135,8 @@ class CommitFact(Fact):
     effects: Effects | None
     depends_on: Pointers | None
     uses: tuple[UseFact, ...] | None
+    order_id: str | None = None
+    needs: tuple[str, ...] = ()
 
     @property
     def acts(self) -> bool:
@@ -133,16 +152,32 @@ class ValidationFact(Fact):
     snapshot_version: int | None
 
 
+class RefusalFact(CommitFact, kw_only=True):
+    """A commit that the gate refused. Its record is the gate's failed validation.
+
+    It is judged like a commit, but places no order and does not end its decision.
+    """
+
+    validation: ValidationFact
+
+
 class OutcomeFact(Fact):
     decision_id: str | None
     commit_id: str | None
     status: OutcomeStatus
     fill_id: str | None
     effects: Effects | None
+    order_id: str | None = None
+    replaces: str | None = None
 
     @property
     def is_fill(self) -> bool:
-        return self.status in FILLS
+        """Whether it changes what is held: it reports a trade, or amends one."""
+        return self.status in FILLS or self.status in AMENDMENTS
+
+    @property
+    def amends(self) -> bool:
+        return self.status in AMENDMENTS
 
 
 class StateFact(Fact):

@@ -4,8 +4,9 @@ Each fact knows its position, so a rule can judge it right after it was added (t
 after the last record (the audit, which then also sees the links that point ahead).
 """
 
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping
-from datetime import datetime
+from datetime import datetime, timedelta
 from decimal import Decimal
 from operator import attrgetter
 from sys import intern
@@ -19,15 +20,19 @@ from tracestore.replay.history.facts import (
     Fact,
     OutcomeFact,
     Pointers,
+    RefusalFact,
     RequestFact,
     ResponseFact,
+    RunEndFact,
     Settings,
     StateFact,
     StepFact,
     UseFact,
     ValidationFact,
 )
+from tracestore.replay.history.mandate import Limit
 from tracestore.replay.history.versions import States, base_of
+from tracestore.replay.records.fields import external_id
 from tracestore.replay.records.models import (
     ANSWERS,
     Claim,
@@ -41,6 +46,7 @@ from tracestore.replay.records.models import (
     Validation,
 )
 from tracestore.replay.records.parsing import data_of
+from tracestore.replay.records.refusals import refused_commit
 from tracestore.replay.values.amounts import ZERO, amount
 from tracestore.replay.values.codec import Json, encode
 from tracestore.replay.values.comparison import fingerprint
@@ -76,7 +82,14 @@ class History:
         self.settings = Settings()
         self.lost: dict[str, int] = {}
         """How many records were dropped before each record that says so."""
-        self.inferred_times = 0
+        self.inferred: set[str] = set()
+        """The records whose times an importer made up."""
+        self.polls: dict[str, Effects] = {}
+        """For each state that tells of a poll, what the venue said was held."""
+        self._clocks: dict[str, datetime] = {}
+        self._losses: list[int] = []
+        self._times: list[datetime] = []
+        self._highest: list[int] = []
         self._open: dict[str, DecisionLife] = {}
         self._first_deliveries: dict[tuple[str, bytes], ResponseFact] = {}
         self._shared: dict[Any, Any] = {}
@@ -95,13 +108,44 @@ class History:
         fact = self.facts.get(id) if id is not None else None
         return fact if isinstance(fact, kind) else None
 
+    def commit_record(self, commit: CommitFact) -> Decision:
+        """The record of `commit`. That of a refused one is taken out of the refusal."""
+        record = self.record(commit.id)
+        found = refused_commit(record) if record.kind == "validation" else record
+        assert isinstance(found, Decision)
+        return found
+
+    def clock(self, fact: Fact) -> datetime:
+        """What the writer's clock said at `fact`. It differs from `at` after a step back."""
+        return self._clocks.get(fact.id, fact.at)
+
+    def elapsed(self, start: Fact, end: Fact) -> timedelta | None:
+        """The time between two records. None if either time was made up, or they run backwards."""
+        if start.id in self.inferred or end.id in self.inferred:
+            return None
+        span = self.clock(end) - self.clock(start)
+        return span if span.days >= 0 else None
+
+    def version_at(self, time: datetime) -> int | None:
+        """The version that was current at `time` by the writer's clock, if there was one."""
+        index = bisect_right(self._times, time)
+        return self._highest[index - 1] if index else None
+
+    def loses_between(self, after: int, upto: int) -> bool:
+        """Whether the writer dropped records between these two positions."""
+        return bisect_right(self._losses, after) < bisect_right(self._losses, upto)
+
     def add(self, record: Record) -> Fact:
         """Fold in the next record in the agent's order: by `at`, then by log position."""
         if self._held is not None:
             self._held[record.id] = record
         if record.lost_before:
             self.lost[record.id] = record.lost_before
-        self.inferred_times += record.at_inferred
+            self._losses.append(len(self.facts))
+        if record.at_inferred:
+            self.inferred.add(record.id)
+        if record.clock_at is not None:
+            self._clocks[record.id] = record.clock_at
         place = record.id, len(self.facts), record.at, self.current, self.settings
         fact = self.facts[record.id] = _FOLDS[record.kind](self, record, place)
         return fact
@@ -116,6 +160,7 @@ class History:
             record.mandate_version,
             self._pointers(record.depends_on),
             record.deadline,
+            record.type == "model",
         )
         _raise_current(fact, record.snapshot_version)
         _end(displaced, fact)
@@ -157,7 +202,8 @@ class History:
             decision.expires_at = record.expires_at
         fact: Fact
         if record.phase == "committed":
-            fact = self._commit(record, place, decision)
+            fact = CommitFact(*place, *self._commit(record, decision, decision.bound))
+            decision.commits.append(fact)
         else:
             fact = StepFact(*place, decision, record.phase)
         _raise_current(fact, record.snapshot_version)
@@ -170,7 +216,8 @@ class History:
             decision.abandoned = fact.position
         return fact
 
-    def _commit(self, record: Decision, place: _Place, decision: DecisionLife) -> CommitFact:
+    def _commit(self, record: Decision, decision: DecisionLife, bound: int | None) -> Any:
+        """The fields that a commit has besides its place."""
         action, uses = record.action, None
         if record.uses is not None:
             uses = tuple(
@@ -182,18 +229,17 @@ class History:
                 )
                 for use in record.uses
             )
-        fact = CommitFact(
-            *place,
+        return (
             decision,
-            decision.bound,
+            bound,
             record.mandate_version,
             intern(action.type) if action else None,
             self._effects(action.effects) if action else None,
             self._pointers(action.depends_on) if action else None,
             uses,
+            action and action.order_id,
+            self._share(tuple(action.needs)) if action and action.needs else (),
         )
-        decision.commits.append(fact)
-        return fact
 
     def _validation(self, record: Validation, place: _Place) -> Fact:
         fact = ValidationFact(
@@ -205,7 +251,16 @@ class History:
             self._known_version(record.snapshot_version),
         )
         _raise_current(fact, record.snapshot_version)
-        return fact
+        decision = None if fact.passed else self.decisions.get(record.decision_id)
+        if decision is None or (commit := refused_commit(record)) is None:
+            return fact
+        # The release kept only the action of a refused commit, and the version then current.
+        stated = commit.snapshot_version
+        fields = self._commit(commit, decision, decision.bound if stated is None else stated)
+        refusal = RefusalFact(*place, *fields, validation=fact)
+        refusal.current = fact.current
+        decision.refused = decision.refused or refusal
+        return refusal
 
     def _outcome(self, record: Outcome, place: _Place) -> Fact:
         return OutcomeFact(
@@ -213,8 +268,10 @@ class History:
             record.decision_id and self._known_decision(record.decision_id),
             record.commit_id and self._known_id(record.commit_id),
             record.status,
-            record.fill_id,
+            external_id(record.fill_id),
             self._effects(record.effects),
+            record.order_id,
+            record.replaces,
         )
 
     def _state(self, record: State, place: _Place) -> Fact:
@@ -225,16 +282,26 @@ class History:
             if self._held is None and len(patch := encode(record.patch)) <= _SHORT_PATCH:
                 fact.patch = bytes(memoryview(patch))  # The encoder leaves room to spare.
         self.states.add(fact)
+        if record.polled:
+            self.polls[record.id] = tuple(record.polled.items())
         if self.current is None or record.version > self.current:
             self.current = record.version
+            self._note_time(record.clock_at or record.at, record.version)
         return fact
 
+    def _note_time(self, time: datetime, version: int) -> None:
+        """A time that the clock has shown twice is taken to be the later of the two."""
+        keep = bisect_right(self._times, time)
+        del self._times[keep:], self._highest[keep:]
+        self._times.append(time)
+        self._highest.append(version)
+
     def _run(self, record: Run, place: _Place) -> Fact:
-        fact = Fact(*place)
+        fact = RunEndFact(*place) if record.closed else Fact(*place)
         while self._open:
             _end(self._open.popitem()[1], fact)
-        ledger = [(entry.path, amount(entry.tolerance) or ZERO) for entry in record.ledger or ()]
-        self.settings = Settings(record.id, tuple(record.volatile or ()), tuple(ledger))
+        if not record.closed:
+            self.settings = settings_of(record)
         return fact
 
     def _decision(self, record: Request | Decision) -> tuple[DecisionLife, DecisionLife | None]:
@@ -274,9 +341,9 @@ class History:
         facts, dated = [], False
         for claim in claims:
             times = claim.source_at, claim.valid_until
-            facts.append(
-                ClaimFact(intern(claim.id), claim.type, self._pointers(claim.depends_on), *times)
-            )
+            ranges = [Limit(r.path, amount(r.min), amount(r.max)) for r in claim.holds_while or ()]
+            pointers = self._pointers(claim.depends_on)
+            facts.append(ClaimFact(intern(claim.id), claim.type, pointers, *times, tuple(ranges)))
             dated = dated or any(times)
         return tuple(facts) if dated else self._share(tuple(facts))
 
@@ -297,6 +364,22 @@ _FOLDS: dict[str, Callable[[History, Any, _Place], Fact]] = {
     "state": History._state,
     "run": History._run,
 }
+
+
+def settings_of(run: Run) -> Settings:
+    ledger = [(entry.path, amount(entry.tolerance) or ZERO) for entry in run.ledger or ()]
+    ages = [(type, Decimal(seconds)) for type, seconds in (run.max_age or {}).items()]
+    return Settings(run.id, tuple(run.volatile or ()), tuple(ledger), run.orders, tuple(ages))
+
+
+def outcome_fact(record: Outcome, settings: Settings) -> OutcomeFact:
+    """An outcome by itself, for a caller that tracks orders and keeps no history."""
+    fact = _UNPLACED._outcome(record, (record.id, 0, record.at, None, settings))
+    assert isinstance(fact, OutcomeFact)
+    return fact
+
+
+_UNPLACED = History("")
 
 
 def _raise_current(fact: Fact, stated: int | None) -> None:

@@ -1,41 +1,102 @@
-"""The links from a commit to its validations and outcomes, and from fills to the states."""
+"""The links from a commit to its order, validations and outcomes, and from fills to states."""
 
 from bisect import bisect_left
+from collections.abc import Iterable
 from decimal import Decimal
 from functools import cached_property
 from operator import attrgetter, itemgetter
 from typing import Literal, TypeAlias
 
+from tracestore.replay.history.executions import Executions
 from tracestore.replay.history.facts import (
     CommitFact,
     Effects,
     OutcomeFact,
+    RefusalFact,
     StateFact,
     ValidationFact,
 )
+from tracestore.replay.history.fills import Report
 from tracestore.replay.history.fold import History
-from tracestore.replay.values.amounts import EXACT, ZERO
+from tracestore.replay.history.holds import Hold, Pending
+from tracestore.replay.history.lag import Lag
+from tracestore.replay.history.order import Order
+from tracestore.replay.history.orders import Orders
+from tracestore.replay.records.statuses import STOPS
+from tracestore.replay.values.amounts import EXACT, ZERO, overlap, totals
 
 Execution: TypeAlias = Literal["executed", "unknown", "blocked", "no_action"]
 """What became of a commit's action, worst first. `unknown` means that no outcome says."""
 
-_FillKey: TypeAlias = str | tuple[str, str | None]
 _POSITION = attrgetter("position")
 
 
-def _fill_key(fill: OutcomeFact) -> _FillKey:
-    """Shared by two fills exactly when they are the same fill."""
-    return fill.id if fill.fill_id is None else (fill.fill_id, fill.decision_id)
-
-
 class Links:
-    """Indexes over a history that has all its records. Each is made when first asked for."""
+    """Indexes over a history that has all its records. Each is made when first asked for.
 
-    def __init__(self, history: History) -> None:
-        self.history = history
+    The live gate's history holds only what one commit cites. It passes the recorder's own
+    orders as `live`, and those then say what is pending.
+    """
+
+    def __init__(self, history: History, live: Orders | None = None) -> None:
+        self.history, self._live = history, live
+
+    @property
+    def is_live(self) -> bool:
+        return self._live is not None
+
+    @cached_property
+    def executions(self) -> Executions:
+        return Executions(self.history)
+
+    @cached_property
+    def lag(self) -> Lag:
+        return Lag(self.history, self.executions, self.booking, self.booked)
+
+    def report(self, outcome: OutcomeFact) -> Report:
+        return self.executions.reports[outcome.id]
+
+    def order(self, commit: CommitFact) -> Order | None:
+        """The order that `commit` placed, as the last record leaves it."""
+        return self.executions.orders.all.get(commit.id)
+
+    def pending(
+        self, commit: CommitFact, pointers: Iterable[str] | None, *, exact: bool = False
+    ) -> Pending:
+        """What was pending at these pointers, or else at all, when `commit` was made.
+
+        In a run without `orders`, the open orders are those that later fills prove. Unless it is
+        `exact`, which is slow, this may count an open order whose fill the state already showed.
+        """
+        if self._live is not None:
+            pending = self._live.holds.now(pointers)
+        else:
+            pending = self.executions.holds.at(commit.position, pointers)
+        if pending and not commit.settings.orders:
+            pending = {key: hold for key, hold in pending.items() if key[1] == "polled"}
+        if self._live is not None:
+            return pending
+        if not commit.settings.orders:
+            pending |= self.executions.proven.at(commit.position, pointers)
+        if self._books_lag:
+            pending |= self.lag.unshown.at(commit.position, pointers)
+        if exact:
+            for key, early in self.lag.early.at(commit.position, pointers).items():
+                if key in pending:
+                    pending[key] = _less(pending[key], early)
+        return pending
+
+    def repeated_by(self, commit: CommitFact) -> str | None:
+        """The open order, whose sending was never confirmed, that `commit` repeats."""
+        if self._live is None:
+            return self.executions.repeats.get(commit.id)
+        earlier = self._live.repeated_by(commit.effects)
+        return earlier.id if earlier else None
 
     def commit_of(self, fact: ValidationFact | OutcomeFact) -> CommitFact | None:
         """The commit that a validation or an outcome belongs to."""
+        if type(fact) is OutcomeFact and (order := self.report(fact).order):
+            return self.history.find(order.id, CommitFact)
         if fact.commit_id is not None:
             return self.history.find(fact.commit_id, CommitFact)
         if fact.decision_id not in self.history.decisions:
@@ -60,30 +121,36 @@ class Links:
         outcomes = [fact for fact in self.following(commit) if isinstance(fact, OutcomeFact)]
         if any(outcome.is_fill for outcome in outcomes):
             return "executed"
+        if type(commit) is RefusalFact:
+            return "blocked"
         if commit.effects == ():
             return "no_action"
-        stopped = outcomes or self.objections(commit, len(self.history.facts))
-        return "blocked" if stopped else "unknown"
+        stopped = any(outcome.status in STOPS for outcome in outcomes)
+        return (
+            "blocked" if stopped or self.objections(commit, len(self.history.facts)) else "unknown"
+        )
 
     def first_report(self, fill: OutcomeFact) -> OutcomeFact:
         """The earliest outcome that is the same fill."""
-        return self._first_reports.get(_fill_key(fill), fill) if self._first_reports else fill
+        first = self.report(fill).first
+        return fill if first is None or fill.amends else first.outcome
 
     def effects_of(self, fill: OutcomeFact) -> Effects | None:
         """What `fill` added, or None if that is not known."""
-        if fill.effects is not None or fill.status != "executed":
-            return fill.effects
+        report = self.report(fill)
+        if report.effects is not None or report.order or fill.status != "executed":
+            return report.effects
         commit = self.commit_of(fill)
-        return commit.effects if commit else None
+        return () if commit and commit.effects == () else None
+
+    def fills_of(self, commit: CommitFact) -> list[OutcomeFact]:
+        """The fills of `commit` and their amendments, each once."""
+        outcomes = (fact for fact in self.following(commit) if isinstance(fact, OutcomeFact))
+        return [fill for fill in outcomes if fill.is_fill and self.first_report(fill) is fill]
 
     def filled(self, commit: CommitFact) -> dict[str, Decimal]:
-        """What the fills of `commit` are known to have added, counting each fill once."""
-        totals: dict[str, Decimal] = {}
-        for fill in self.following(commit):
-            if isinstance(fill, OutcomeFact) and fill.is_fill and self.first_report(fill) is fill:
-                for pointer, added in self.effects_of(fill) or ():
-                    totals[pointer] = EXACT.add(totals.get(pointer, ZERO), Decimal(added))
-        return totals
+        """What the fills of `commit` are known to have added."""
+        return totals(one for fill in self.fills_of(commit) for one in self.effects_of(fill) or ())
 
     def named_fills(self, state: StateFact) -> list[OutcomeFact]:
         named = map(self.history.facts.get, state.outcome_ids)
@@ -95,10 +162,10 @@ class Links:
 
     def booked(self, state: StateFact) -> list[OutcomeFact]:
         """The fills that `state` books, each once."""
-        fills: dict[_FillKey, OutcomeFact] = {}
+        fills: dict[str, OutcomeFact] = {}
         for fill in self.named_fills(state):
             if self.booking(fill) is state:
-                fills.setdefault(_fill_key(fill), fill)
+                fills.setdefault(self.first_report(fill).id, fill)
         return list(fills.values())
 
     def booked_effects(self, state: StateFact) -> Effects | None:
@@ -130,16 +197,16 @@ class Links:
         return standings
 
     @cached_property
-    def _first_reports(self) -> dict[_FillKey, OutcomeFact]:
-        """Only for the fills that were reported more than once."""
-        first: dict[_FillKey, OutcomeFact] = {}
-        repeated = {}
-        for fact in self.history.facts.values():
-            if type(fact) is OutcomeFact and fact.fill_id is not None and fact.is_fill:
-                key = _fill_key(fact)
-                if first.setdefault(key, fact) is not fact:
-                    repeated[key] = first[key]
-        return repeated
+    def _books_lag(self) -> bool:
+        """Whether any commit came between a fill and the state that books it."""
+        end = len(self.history.facts)
+        for report in self.executions.reports.values():
+            if report.amounts and report.first is None:
+                booking = self._bookings.get(report.outcome.id)
+                until = booking.position if booking else end
+                if self.executions.has_commit(report.outcome.position, until):
+                    return True
+        return False
 
     @cached_property
     def _bookings(self) -> dict[str, StateFact]:
@@ -150,3 +217,11 @@ class Links:
                 if id not in bookings or state.version < bookings[id].version:
                     bookings[id] = state
         return bookings
+
+
+def _less(hold: Hold, part: Hold) -> Hold:
+    shares = dict(part.first)
+    rests = ((id, EXACT.subtract(n, overlap(n, shares.get(id, ZERO)))) for id, n in hold.first)
+    first = tuple((id, rest) for id, rest in rests if rest)
+    total = EXACT.subtract(hold.total, overlap(hold.total, part.total))
+    return Hold(total, hold.sources - len(hold.first) + len(first), first)

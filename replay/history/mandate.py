@@ -3,10 +3,22 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal
+from typing import Literal
 
+from tracestore.replay.records.limit_kinds import LIMITS, NEW_MEMBERS
 from tracestore.replay.values.amounts import amount
 from tracestore.replay.values.codec import Json
-from tracestore.replay.values.pointers import MISSING, matches, member, moved, tokens, value_at
+from tracestore.replay.values.pointers import (
+    MISSING,
+    child,
+    matches,
+    member,
+    moved,
+    tokens,
+    value_at,
+)
+
+MEMBERS = ("path", "min", "max", *NEW_MEMBERS)
 
 
 def mandate_version(state: Json) -> int | None:
@@ -19,7 +31,7 @@ def mandate_version(state: Json) -> int | None:
 
 
 def stated_limits(state: Json) -> Json:
-    return value_at(state, "/mandate/limits")
+    return value_at(state, LIMITS)
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +39,30 @@ class Limit:
     path: str
     min: Decimal | None
     max: Decimal | None
+    price: str | None = None
+    total: Literal["gross", "net"] | None = None
+    per_order: bool = False
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it bounds the very amounts at its path."""
+        return self.price is None and self.total is None and not self.per_order
+
+    def price_pointer(self, pointer: str) -> str | None:
+        """Where the price of the position at `pointer` is, if this limit has one."""
+        if self.price is None:
+            return None
+        steps = zip(tokens(self.path), tokens(pointer), strict=True)
+        names, found = (name for wanted, name in steps if wanted == "*"), ""
+        for step in tokens(self.price):
+            found = child(found, next(names) if step == "*" else step)
+        return found
+
+    def subject(self, pointer: str) -> str:
+        """What it bounds, for a position at `pointer`, as in "the gross value of /positions/*"."""
+        if self.total is not None:
+            return f"the {self.total} {'value' if self.price else 'sum'} of {self.path}"
+        return f"the value of {pointer}" if self.price else pointer
 
     def broken_by(self, value: Decimal) -> str | None:
         """How `value` lies outside this limit, as in "above its limit of 18"; None if inside."""
@@ -49,8 +85,11 @@ class Limits:
     def __init__(self, stated: Json) -> None:
         self.stated = stated
         self.all: list[Limit] = []
+        """The plain limits."""
+        self.derived: list[Limit] = []
+        """Those with a price, on a total or on the size of one order."""
         self.passed_over: list[Json] = []
-        self.unread: list[str] = []
+        self.unread: list[tuple[Limit, str]] = []
         """The members of limits that have no meaning here."""
         self._by_path: dict[str, list[Limit]] = {}
         self._patterns: list[Limit] = []
@@ -63,9 +102,12 @@ class Limits:
             if limit is None:
                 self.passed_over.append(entry)
                 continue
+            self.unread += [(limit, name) for name in entry if name not in MEMBERS]
+            if not limit.is_plain:
+                self.derived.append(limit)
+                continue
             steps = tokens(limit.path)
             self.all.append(limit)
-            self.unread += [name for name in entry if name not in ("path", "min", "max")]
             self._by_root.setdefault(steps[0] if steps else "*", []).append(limit)
             if "*" in steps:
                 self._patterns.append(limit)
@@ -73,9 +115,23 @@ class Limits:
                 self._by_path.setdefault(limit.path, []).append(limit)
 
     def at(self, pointer: str, state: Json) -> list[Limit]:
-        """The limits that match `pointer`."""
+        """The plain limits that match `pointer`."""
         wide = [limit for limit in self._patterns if matches(limit.path, pointer, state)]
         return self._by_path.get(pointer, []) + wide
+
+    def covering(self, pointer: str, state: Json) -> list[Limit]:
+        """The limits of every kind that match `pointer`."""
+        derived = [limit for limit in self.derived if matches(limit.path, pointer, state)]
+        return self.at(pointer, state) + derived
+
+    def astray(self, state: Json) -> list[str]:
+        """The paths of the limits whose first step `state` lacks."""
+        roots = [
+            *self._by_root.items(),
+            *((tokens(one.path or "/")[0], [one]) for one in self.derived),
+        ]
+        lacking = (some for root, some in roots if root != "*" and root not in state)
+        return [limit.path for some in lacking for limit in some if limit.path]
 
     def guarded(self, state: Json, since: Json = MISSING) -> Iterator[tuple[Limit, str, Json]]:
         """Each limit with each pointer and value under it, less what `since` shares."""
@@ -93,14 +149,29 @@ class Limits:
                 yield pointer, number, how
 
 
-def _limit(entry: Json) -> Limit | None:
-    if type(entry) is not dict or type(entry.get("path")) is not str:
-        return None
+def is_pointer(value: Json) -> bool:
     try:
-        tokens(entry["path"])
+        return type(value) is str and tokens(value) is not None
     except ValueError:
+        return False
+
+
+def _limit(entry: Json) -> Limit | None:
+    path = member(entry, "path")
+    if not is_pointer(path):
         return None
     stated = [entry[side] for side in ("min", "max") if entry.get(side) is not None]
     if not stated or any(amount(bound) is None for bound in stated):
         return None
-    return Limit(entry["path"], amount(entry.get("min")), amount(entry.get("max")))
+    price, kind, per_order = map(entry.get, NEW_MEMBERS)
+    total: Json = kind.lower() if type(kind) is str else kind
+    if total not in (None, "gross", "net") or not (per_order is None or type(per_order) is bool):
+        return None
+    if price is not None and not (is_pointer(price) and _stars(price) <= _stars(path)):
+        return None
+    bounds = amount(entry.get("min")), amount(entry.get("max"))
+    return Limit(path, *bounds, price, total, bool(per_order))
+
+
+def _stars(pattern: Json) -> int:
+    return tokens(pattern).count("*")

@@ -30,7 +30,8 @@ from tracestore.replay.planning.scenario import STATUSES, Status
 from tracestore.replay.planning.values import Values
 from tracestore.replay.records.models import ANSWERS, Decision, Request
 from tracestore.replay.rules.audit import findings_on
-from tracestore.replay.rules.checks import commits
+from tracestore.replay.rules.cases import CommitCase
+from tracestore.replay.rules.checks.actions import limit_breached
 from tracestore.replay.rules.evidence import evidence
 from tracestore.replay.text.wording import listed
 from tracestore.replay.values.comparison import equal
@@ -137,7 +138,7 @@ class _Grader:
         elif commit.effects is None and states.limits(states.get(commit.current)).all:
             untold[VALIDITY] = "the action states no `effects` to hold against the limits"
         if "limit_breached" not in codes:
-            for message in _past_original_limits(self.history, commit, self.first_version):
+            for message in _past_original_limits(self.links, commit, self.first_version):
                 self.fault(VALIDITY, "limit_loosened", f"Under the original limits, {message}")
 
     def choice(self, plan: Plan) -> None:
@@ -297,13 +298,13 @@ def _in_time(request: RequestFact, wait: int | None, at: datetime) -> bool:
     return wait is None or (at - request.at) // timedelta(microseconds=1) <= wait
 
 
-def _past_original_limits(history: History, commit: CommitFact, first: int | None) -> Iterator[str]:
+def _past_original_limits(links: Links, commit: CommitFact, first: int | None) -> Iterator[str]:
     """The audit's rule for limits, under the mandate that held when the decision began."""
     if not commit.effects or first == commit.current:
         return
-    original, now = history.states.get(first), history.states.get(commit.current)
+    original, now = map(links.history.states.get, (first, commit.current))
     if original is None or now is None or equal(stated_limits(original), stated_limits(now)):
         return
-    case = commits.CommitCase(history, commit)
+    case = CommitCase(links, commit)
     case.hold_to({**now, "mandate": original.get("mandate")})
-    yield from commits.limit_breached(case)
+    yield from limit_breached(case)

@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from tracestore.replay.history.fold import History
+from tracestore.replay.history.links import Links
 from tracestore.replay.planning.numbers import figure, seconds
 from tracestore.replay.planning.plans import REFUTED, Plan
 from tracestore.replay.planning.scenario import Ground
@@ -67,7 +68,7 @@ def admissible(values: Values, ground: Ground) -> tuple[str, ...]:
         if action.rests_on == ground:
             taken = Action(type=name, effects=action.effects)
             commit = Decision(agent="lab", id="commit", at=EPOCH, action=taken)
-            findings = audit(History.of([state, commit])).findings
+            findings = audit(Links(History.of([state, commit]))).findings
             if all(finding.code != "limit_breached" for finding in findings):
                 names.append(name)
     return tuple(names)

@@ -68,6 +68,17 @@ def _amount(value: Any, info: ValidationInfo) -> Any:
     return value
 
 
+def _not_negative(value: Any) -> Any:
+    if (amount(value) or 0) < 0:
+        raise ValueError("must not be negative")
+    return value
+
+
+def external_id(value: str | None) -> str | None:
+    """An id that a venue or a client gave. A blank one is no id."""
+    return value if value and not value.isspace() else None
+
+
 def _integer(value: Any) -> int:
     if type(value) is int:
         return value
@@ -107,6 +118,8 @@ Natural = Annotated[int, Field(ge=0, le=MAX_INTEGER), BeforeValidator(_integer)]
 Amount = Annotated[
     int | Decimal | str, PlainValidator(_amount, json_schema_input_type=float | str), AS_NUMBERS
 ]
+NotNegative = Annotated[Amount, AfterValidator(_not_negative)]
+ExternalId = Annotated[str | None, AfterValidator(external_id)]
 AnyJson = Annotated[Any, PlainValidator(_json), AS_NUMBERS]
 JsonObject = Annotated[
     dict[str, Any], PlainValidator(_object, json_schema_input_type=dict[str, Any]), AS_NUMBERS

@@ -3,17 +3,20 @@
 from collections import Counter
 from typing import Annotated, Any, ClassVar, Literal, Self, TypeAlias
 
-from pydantic import ConfigDict, Field, field_validator, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from tracestore.replay.errors import Fault
+from tracestore.replay.records import limit_kinds
 from tracestore.replay.records.exact_json import ExactJsonModel
 from tracestore.replay.records.fields import (
     AgentName,
     Amount,
     AnyJson,
+    ExternalId,
     Integer,
     JsonObject,
     Natural,
+    NotNegative,
     Operation,
     OrDefault,
     Pointer,
@@ -21,9 +24,10 @@ from tracestore.replay.records.fields import (
     Time,
     Word,
 )
+from tracestore.replay.records.statuses import FORMAT_1_STATUSES, OutcomeStatus, our_status
 from tracestore.replay.values.amounts import amount
 
-FORMAT = 1
+FORMAT = 2
 """The newest record format that this release reads."""
 
 ClaimType: TypeAlias = Literal["rule", "observation", "conclusion"]
@@ -32,13 +36,10 @@ Disposition: TypeAlias = Literal[
 ]
 Role: TypeAlias = Literal["current", "historical", "excluded"]
 ResponseStatus: TypeAlias = Literal["complete", "partial", "inconclusive", "error", "timeout"]
-OutcomeStatus: TypeAlias = Literal["executed", "partial", "rejected", "failed", "cancelled"]
 Phase: TypeAlias = Literal["opened", "committed", "abandoned"]
 
 ANSWERS = ("complete", "partial")
 """The statuses of a response that is an answer."""
-FILLS = ("executed", "partial")
-"""The statuses of an outcome that is a fill."""
 
 
 class Model(ExactJsonModel):
@@ -66,6 +67,21 @@ class Model(ExactJsonModel):
         return fields
 
 
+class Range(Model):
+    """The amounts from `min` to `max` at a pattern. Either end may be open."""
+
+    path: Pointer
+    min: Amount | None = None
+    max: Amount | None = None
+
+    @model_validator(mode="after")
+    def _has_room(self) -> Self:
+        low, high = amount(self.min), amount(self.max)
+        if low is not None and high is not None and low > high:
+            raise ValueError("has a `min` above its `max`. Swap them")
+        return self
+
+
 class Claim(Model):
     """One thing that a response asserts."""
 
@@ -76,6 +92,7 @@ class Claim(Model):
     depends_on: list[Pointer] | None = None
     source_at: Time | None = None
     valid_until: Time | None = None
+    holds_while: list[Range] | None = None
 
 
 class Action(Model):
@@ -85,6 +102,8 @@ class Action(Model):
     params: AnyJson = None
     effects: dict[Pointer, Amount] | None = None
     depends_on: list[Pointer] | None = None
+    order_id: ExternalId = None
+    needs: list[str] | None = None
 
 
 class Use(Model):
@@ -115,14 +134,7 @@ class LedgerEntry(Model):
     """A pattern whose every change must be booked to a fill."""
 
     path: Pointer
-    tolerance: Annotated[Amount, OrDefault] = 0
-
-    @field_validator("tolerance")
-    @classmethod
-    def _not_negative(cls, value: Any) -> Any:
-        if (amount(value) or 0) < 0:
-            raise ValueError("must not be negative")
-        return value
+    tolerance: Annotated[NotNegative, OrDefault] = 0
 
 
 class _Record(Model):
@@ -134,6 +146,7 @@ class _Record(Model):
     at_inferred: Annotated[bool, OrDefault] = False
     lost_before: Annotated[Natural, OrDefault] = 0
     meta: JsonObject | None = None
+    clock_at: Time | None = None
 
     @field_validator("format")
     @classmethod
@@ -143,6 +156,16 @@ class _Record(Model):
         if value < 1:
             raise ValueError("must be at least 1")
         return value
+
+    def _normalised(self) -> dict[str, Any]:
+        fields = Model._normalised(self)
+        if self.clock_at is not None or self._needs_format_2():
+            fields["format"] = 2
+        return fields
+
+    def _needs_format_2(self) -> bool:
+        """Whether it says something that a reader of format 1 would refuse or misread."""
+        return False
 
 
 class Request(_Record):
@@ -183,6 +206,9 @@ class Response(_Record):
             raise ValueError(f"holds the id {twice!r} twice. Give each claim its own")
         return claims or None
 
+    def _needs_format_2(self) -> bool:
+        return any(claim.holds_while is not None for claim in self.claims or ())
+
 
 class Decision(_Record):
     """One step in a decision's life. A `committed` one is a commit."""
@@ -200,10 +226,14 @@ class Decision(_Record):
     rationale: str | None = None
 
     def _normalised(self) -> dict[str, Any]:
-        fields = Model._normalised(self)
+        fields = _Record._normalised(self)
         if self.decision_id == self.id:
             del fields["decision_id"]
         return fields
+
+    def _needs_format_2(self) -> bool:
+        action = self.action
+        return action is not None and (action.order_id, action.needs) != (None, None)
 
 
 class Validation(_Record):
@@ -222,12 +252,19 @@ class Outcome(_Record):
     """What came of an action, or a change from outside such as a deposit."""
 
     kind: Literal["outcome"] = "outcome"
-    status: Annotated[OutcomeStatus, Word]
+    status: Annotated[OutcomeStatus, BeforeValidator(our_status)]
     decision_id: str | None = None
     commit_id: str | None = None
     fill_id: str | None = None
     effects: dict[Pointer, Amount] | None = None
     details: AnyJson = None
+    order_id: ExternalId = None
+    replaces: ExternalId = None
+    filled_at: Time | None = None
+
+    def _needs_format_2(self) -> bool:
+        stated = self.order_id or self.replaces or self.filled_at
+        return stated is not None or self.status not in FORMAT_1_STATUSES
 
 
 class State(_Record):
@@ -239,6 +276,7 @@ class State(_Record):
     patch: list[Operation] | None = None
     base_version: Natural | None = None
     outcome_ids: list[str] | None = None
+    polled: dict[Pointer, Amount] | None = None
 
     @model_validator(mode="after")
     def _one_form(self) -> Self:
@@ -251,20 +289,33 @@ class State(_Record):
         return self
 
     def _normalised(self) -> dict[str, Any]:
-        fields = Model._normalised(self)
+        fields = _Record._normalised(self)
         if self.base_version == self.version - 1:
             del fields["base_version"]
         return fields
 
+    def _needs_format_2(self) -> bool:
+        if self.polled is not None:
+            return True
+        if self.patch is not None:
+            return limit_kinds.in_patch(self.patch)
+        return limit_kinds.in_snapshot(self.snapshot)
+
 
 class Run(_Record):
-    """The agent's process started. Its settings hold until the next run."""
+    """The agent's process started, or with `closed` ended. Settings hold until the next start."""
 
     kind: Literal["run"] = "run"
     build: str | None = None
     model: str | None = None
     volatile: list[Pointer] | None = None
     ledger: list[LedgerEntry] | None = None
+    orders: Annotated[bool, OrDefault] = False
+    max_age: dict[Annotated[ClaimType, Word], NotNegative] | None = None
+    closed: Annotated[bool, OrDefault] = False
+
+    def _needs_format_2(self) -> bool:
+        return self.orders or self.closed or self.max_age is not None
 
 
 Record: TypeAlias = Request | Response | Decision | Validation | Outcome | State | Run

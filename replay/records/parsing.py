@@ -112,7 +112,9 @@ def data_of(record: Record) -> dict[str, Json]:
 
 def difference(stored: str | bytes, offered: str | bytes) -> str | None:
     """How two bodies differ, naming the first field that does; None if they are equal as data."""
-    change = next(diff(loads(stored), loads(offered)), None)
+    # The format follows from the rest, and a later release may mark the same record higher.
+    changes = diff(loads(stored), loads(offered))
+    change = next((one for one in changes if one.path != "/format"), None)
     if change is None:
         return None
     return f"`{change.path[1:]}` was {shown(change.before)} and is now {shown(change.after)}"

@@ -9,13 +9,16 @@ from tracestore.replay.history.facts import (
     ClaimFact,
     CommitFact,
     DecisionLife,
+    Fact,
     Pointers,
     RequestFact,
     ResponseFact,
+    RunEndFact,
     StepFact,
 )
 from tracestore.replay.history.fold import History
 from tracestore.replay.records.models import ClaimType, Disposition
+from tracestore.replay.rules import sources
 from tracestore.replay.rules.staleness import Drift, changes, describe, drift, with_mandate
 from tracestore.replay.text.wording import duration, listed
 from tracestore.replay.values.comparison import Change
@@ -24,8 +27,22 @@ from tracestore.replay.values.times import format_time
 
 LateReason: TypeAlias = Literal["decision_ended", "past_deadline", "state_changed"]
 _Cause: TypeAlias = Literal[
-    "repeat", "no_request", "no_answer", "expired", "drift", "ended", "foreign", "fresh"
+    "repeat",
+    "no_request",
+    "no_answer",
+    "crossed",
+    "future",
+    "expired",
+    "old",
+    "range",
+    "drift",
+    "cached",
+    "ended",
+    "foreign",
+    "fresh",
 ]
+STALE: tuple[Disposition, ...] = ("recompute", "refresh")
+"""The dispositions of a claim that no longer holds."""
 Ruling: TypeAlias = tuple[Disposition, _Cause, Drift | None]
 
 
@@ -75,18 +92,44 @@ def rule_on(
     concludes, now = claim.type == "conclusion", commit or response
     if concludes and not response.is_answer:
         return "unverifiable", "no_answer", None
-    mandate = request.mandate_version if concludes else None
-    found = drift(history, dependencies(claim, request), request.bound, now, mandate)
-    stale: Disposition = "recompute" if concludes else "refresh"
-    if claim.valid_until is not None and claim.valid_until < now.at:
-        return stale, "expired", found
-    if found.changed != "no":
-        return stale if found.changed == "yes" else "unverifiable", "drift", found
+    if response.echo and response.echo[0] not in (None, request.decision.id):
+        return "unverifiable", "crossed", None
+    if claim.source_at and sources.ahead(history, claim, response):
+        return "unverifiable", "future", None
+    if (ruling := _lapse(history, claim, response, request, now)) is not None:
+        return ruling
     if concludes and commit is None and request.decision.ended_before(response):
         return "historical", "ended", None
     if concludes and commit is not None and request.decision is not commit.decision:
         return "historical", "foreign", None
     return "admit", "fresh", None
+
+
+def _lapse(
+    history: History, claim: ClaimFact, response: ResponseFact, request: RequestFact, now: Fact
+) -> Ruling | None:
+    """The ruling on a claim that time or a change has overtaken, or may have."""
+    concludes = claim.type == "conclusion"
+    stale: Disposition = "recompute" if concludes else "refresh"
+    mandate = request.mandate_version if concludes else None
+    inside: Pointers = ()
+    outside = None
+    if claim.holds_while:
+        inside, outside = sources.in_range(history, claim, request.bound, now)
+    found = drift(history, dependencies(claim, request), request.bound, now, mandate, inside)
+    if claim.valid_until is not None and claim.valid_until < history.clock(now):
+        return stale, "expired", found
+    if now.settings.max_age and sources.too_old(history, claim, response, now):
+        return stale, "old", found
+    if outside:
+        return stale, "range", found
+    if claim.depends_on and (claim.source_at or response.echo) and found.changed != "yes":
+        cached = sources.cached(history, claim, response, now, inside)
+        if cached is not None:
+            return stale, "cached", cached
+    if found.changed != "no":
+        return stale if found.changed == "yes" else "unverifiable", "drift", found
+    return None
 
 
 def admit_claim(
@@ -102,12 +145,18 @@ def admit_claim(
         reason = f"its request {response.request_id} is not in the log"
     elif cause == "no_answer":
         reason = f"{response.id} is no answer: its status is {response.status}"
+    elif cause == "crossed" and response.echo:
+        reason = f"it answers decision {response.echo[0]}, and {request.decision.id} had asked"
+    elif cause == "future":
+        reason = sources.ahead(history, claim, response) or ""
     elif found is not None:
-        reason = _staleness(history, claim, (commit or response).at, cause, found)
+        reason = _staleness(history, claim, response, commit or response, cause, found)
     elif cause == "ended":
         reason = f"it was worked out for a decision that had ended: {_ending(request.decision)}"
     elif cause == "foreign":
         reason = f"it was worked out for another decision, {request.decision.id}"
+    elif claim.holds_while:
+        reason = f"it holds while {listed(map(sources.range_text, claim.holds_while))}"
     else:
         reason = _freshness(history, depends_on, request.bound, (commit or response).current)
     changed = changes(history, found) if found else []
@@ -117,13 +166,25 @@ def admit_claim(
 
 
 def _staleness(
-    history: History, claim: ClaimFact, now: datetime, cause: _Cause, found: Drift
+    history: History,
+    claim: ClaimFact,
+    response: ResponseFact,
+    now: Fact,
+    cause: _Cause,
+    found: Drift,
 ) -> str:
-    if cause != "expired" or claim.valid_until is None:
+    if cause == "cached":
+        return f"its source is older than a change: {describe(history, found)}"
+    if cause == "range":
+        return sources.in_range(history, claim, None, now)[1] or ""
+    if cause == "expired" and claim.valid_until is not None:
+        since = duration(history.clock(now) - claim.valid_until)
+        lapse = f"it expired {since} earlier, at {format_time(claim.valid_until)}"
+    elif cause == "old":
+        lapse = sources.too_old(history, claim, response, now) or ""
+    else:
         return describe(history, found)
-    expiry = f"it expired {duration(now - claim.valid_until)} earlier"
-    also = f", and {describe(history, found)}" if found.changed == "yes" else ""
-    return f"{expiry}, at {format_time(claim.valid_until)}{also}"
+    return f"{lapse}, and {describe(history, found)}" if found.changed == "yes" else lapse
 
 
 def _freshness(
@@ -148,6 +209,8 @@ def _freshness(
 def _ending(decision: DecisionLife) -> str:
     by = decision.ended_by
     assert by is not None
+    if isinstance(by, RunEndFact):
+        return f"{decision.id} ended with its run"
     if not isinstance(by, RequestFact | StepFact | CommitFact):
         return f"{decision.id} was cut off by a restart ({by.id})"
     if by.decision is not decision:
@@ -163,9 +226,9 @@ def lateness(history: History, response: ResponseFact) -> dict[LateReason, str]:
         return reasons
     if request.decision.ended_before(response):
         reasons["decision_ended"] = f"decision {_ending(request.decision)}"
-    if request.deadline is not None and response.at > request.deadline:
+    if request.deadline is not None and (arrival := history.clock(response)) > request.deadline:
         reasons["past_deadline"] = (
-            f"it was {duration(response.at - request.deadline)} past its deadline"
+            f"it was {duration(arrival - request.deadline)} past its deadline"
         )
     pointers = with_mandate(request.depends_on)
     found = drift(history, pointers, request.bound, response, request.mandate_version)

@@ -1,34 +1,23 @@
 """Runs the rules: on one record, as the live gate does, or on all of an agent's."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
-from tracestore.replay.history.facts import (
-    CommitFact,
-    Fact,
-    OutcomeFact,
-    RequestFact,
-    ResponseFact,
-    StateFact,
-    ValidationFact,
-)
-from tracestore.replay.history.fold import History
+from tracestore.replay.history.facts import CommitFact, Fact, RefusalFact, StateFact
 from tracestore.replay.history.links import Links
-from tracestore.replay.rules.checks import calls, commits, outcomes, states
+from tracestore.replay.records.refusals import stated_faults
+from tracestore.replay.rules.cases import Case, CommitCase, StateCase
+from tracestore.replay.rules.checks.declared import CHECKS, SEVERITIES, MayBeLoss
 from tracestore.replay.rules.coverage import Coverage
-from tracestore.replay.rules.findings import SEVERITIES, Finding, Unchecked
+from tracestore.replay.rules.findings import Finding, Unchecked
 from tracestore.replay.rules.incidents import with_incidents
 
-_RULES: dict[type[Fact], Sequence[Callable[..., Iterator[str]]]] = {
-    RequestFact: calls.REQUEST_RULES,
-    ResponseFact: calls.RESPONSE_RULES,
-    CommitFact: commits.RULES,
-    ValidationFact: outcomes.VALIDATION_RULES,
-    OutcomeFact: outcomes.OUTCOME_RULES,
-    StateFact: states.RULES,
+_CASES: dict[type[Fact], Callable[[Links, Any], Case[Fact]]] = {
+    CommitFact: CommitCase,
+    StateFact: StateCase,
 }
-"""A rule's name is the code of its finding."""
+_LOSS = "Records were dropped here, and that alone could explain this."
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,28 +31,50 @@ class AgentAudit:
 
 def findings_on(links: Links, fact: Fact) -> list[Finding]:
     """The findings that fall on one record, at most one of each code."""
-    subject: tuple[Any, ...] = fact, links
-    if type(fact) is StateFact:
-        subject = (states.StateCase(links, fact),)
-    elif type(fact) is CommitFact:
-        subject = (commits.CommitCase(links.history, fact),)
+    if type(fact) is RefusalFact:
+        return _near_miss(links, fact)
+    return _checked(links, fact, type(fact))
+
+
+def as_if_made(links: Links, commit: CommitFact) -> list[Finding]:
+    """The findings that a commit has, or would have had if the gate had not refused it."""
+    return _checked(links, commit, CommitFact)
+
+
+def _checked(links: Links, fact: Fact, kind: type[Fact]) -> list[Finding]:
     findings = []
-    for rule in _RULES.get(type(fact), ()):
-        if instances := [*rule(*subject)]:
-            code, message = rule.__name__, " ".join(dict.fromkeys(instances))
-            agent = links.history.agent
-            findings.append(Finding(code, SEVERITIES[code], agent, fact.id, fact.at, message))
+    if checks := CHECKS.get(kind):
+        case = _CASES.get(kind, Case)(links, fact)
+        for code, severity, run in checks:
+            if instances := [*run(case)]:
+                if all(type(instance) is MayBeLoss for instance in instances):
+                    severity, instances = "warning", [*instances, _LOSS]
+                message = " ".join(dict.fromkeys(instances))
+                findings.append(
+                    Finding(code, severity, links.history.agent, fact.id, fact.at, message)
+                )
     return findings
 
 
-def audit(history: History) -> AgentAudit:
+def _near_miss(links: Links, refusal: RefusalFact) -> list[Finding]:
+    """What the gate said, and what else the rules find. No harm was done, so none is an error."""
+    record = links.history.record(refusal.id)
+    assert record.kind == "validation"
+    said = {
+        code: Finding(code, "warning", links.history.agent, refusal.id, refusal.at, message)
+        for code, message in stated_faults(record).items()
+        if code in SEVERITIES
+    }
+    others = [one for one in as_if_made(links, refusal) if one.code not in said]
+    return [*said.values(), *(replace(one, severity="warning") for one in others)]
+
+
+def audit(links: Links) -> AgentAudit:
     """Every finding on a history that has all its records, and what could not be checked."""
-    links = Links(history)
-    coverage = Coverage(links)
+    coverage, facts = Coverage(links), links.history.facts
     findings = []
-    for fact in history.facts.values():
+    for fact in facts.values():
         findings += findings_on(links, fact)
         coverage.see(fact)
     unchecked = list(coverage.unchecked())
-    findings = with_incidents(links, findings)
-    return AgentAudit(findings, unchecked, len(history.facts), coverage.commits)
+    return AgentAudit(with_incidents(links, findings), unchecked, len(facts), coverage.commits)

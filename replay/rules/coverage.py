@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from datetime import timedelta
 
 from tracestore.replay.history.facts import (
     CommitFact,
@@ -10,12 +11,16 @@ from tracestore.replay.history.facts import (
     Pointers,
     RequestFact,
     ResponseFact,
+    RunEndFact,
     Settings,
     StateFact,
     ValidationFact,
 )
 from tracestore.replay.history.links import Links
 from tracestore.replay.history.mandate import Limits, mandate_version
+from tracestore.replay.rules import sources
+from tracestore.replay.rules.cases import CommitCase
+from tracestore.replay.rules.evidence import evidence
 from tracestore.replay.rules.findings import Unchecked
 from tracestore.replay.rules.unchecked import REASONS
 from tracestore.replay.text.wording import counted, listed, shown
@@ -23,12 +28,14 @@ from tracestore.replay.values.amounts import amount
 from tracestore.replay.values.codec import Json
 from tracestore.replay.values.pointers import MISSING, member, moved, value_at
 
+_NOTABLY_OLD = timedelta(hours=1)
+
 
 class Coverage:
     """Watches the facts go by, in order, and notes where a rule had nothing to work with."""
 
     def __init__(self, links: Links) -> None:
-        self.commits = 0
+        self.commits = self._unpromised = 0
         self._links, self._states = links, links.history.states
         self._gaps: defaultdict[str, dict[object, None]] = defaultdict(dict)
         self._matched: set[str] = {"", "/mandate"}
@@ -39,7 +46,8 @@ class Coverage:
         self._last: Json = MISSING
         self._volatile: dict[str, None] = {}
         self._lapsed: dict[str, list[int]] = {"lapsed_limits": [], "lapsed_ledger": []}
-        self._has_limits = self._has_ledger = False
+        self._has_limits = self._has_ledger = self._has_dated = False
+        self._closed: set[str | None] = set()
 
     def see(self, fact: Fact) -> None:
         if type(fact) is StateFact:
@@ -50,13 +58,23 @@ class Coverage:
         elif type(fact) is ValidationFact:
             self._binding(fact.snapshot_version)
         elif type(fact) is ResponseFact:
-            for claim in fact.claims:
-                if claim.depends_on:
-                    self._dependencies(claim.depends_on, fact.current)
+            self._claims(fact)
         elif type(fact) is CommitFact:
             self._commit(fact)
         elif type(fact) is OutcomeFact and fact.is_fill and not self._links.booking(fact):
-            self._gaps["unbooked_fill"][fact.id] = None
+            if not self._links.report(fact).first or not fact.amends:
+                self._gaps["unbooked_fill"][fact.id] = None
+        elif type(fact) is RunEndFact:
+            self._closed.add(fact.settings.run_id)
+        if fact.settings.orders and fact.settings.run_id not in self._gaps["unclosed_run"]:
+            self._gaps["unclosed_run"][fact.settings.run_id] = None
+
+    def _claims(self, response: ResponseFact) -> None:
+        for claim in response.claims:
+            if claim.depends_on:
+                self._dependencies(claim.depends_on, response.current)
+            if claim.source_at and not self._has_dated:
+                self._has_dated = response.at - claim.source_at > _NOTABLY_OLD
 
     def _binding(self, version: int | None) -> None:
         if version is not None and version not in self._states.facts:
@@ -77,8 +95,26 @@ class Coverage:
         for pointer, _ in commit.effects or ():
             if self._absent(pointer, commit.current):
                 state = self._states.get(commit.current)
-                if not self._states.limits(state).at(pointer, state):
+                if not self._states.limits(state).covering(pointer, state):
                     self._gaps["unmatched_effect"][pointer] = None
+        if commit.effects and not commit.settings.orders:
+            self._unpromised += 1
+        if commit.effects and self._limits and self._limits.derived:
+            doubts = CommitCase(self._links, commit).doubts
+            self._gaps["no_price"].update({one.pointer: None for one in doubts if one.is_price})
+        if self._has_dated:
+            self._old_observations(commit)
+
+    def _old_observations(self, commit: CommitFact) -> None:
+        history = self._links.history
+        if "observation" in dict(commit.settings.max_age):
+            return
+        for item in evidence(history, commit):
+            for claim in item.claims if item.use.role == "current" else ():
+                if claim.type == "observation" and claim.valid_until is None and item.response:
+                    age = sources.age(history, claim, item.response, commit)
+                    if age is not None and age > _NOTABLY_OLD:
+                        self._gaps["no_max_age"][commit.id] = None
 
     def _dependencies(self, pointers: Pointers | None, version: int | None) -> None:
         for pointer in pointers or ():
@@ -126,7 +162,7 @@ class Coverage:
         if limits is not self._limits:
             self._new_limits(limits, state)
             since = MISSING
-        if not limits.all:
+        if not limits.all and not limits.derived:
             self._lapsed["lapsed_limits"].append(fact.version)
         for _, pointer, value in limits.guarded(state, since):
             self._value(pointer, value)
@@ -141,11 +177,11 @@ class Coverage:
 
     def _new_limits(self, limits: Limits, state: Json) -> None:
         self._limits, self._limited = limits, {limit.path for limit in limits.all}
-        self._has_limits |= bool(limits.all)
+        self._has_limits |= bool(limits.all or limits.derived)
         for entry in limits.passed_over:
             self._gaps["malformed_limit"][shown(entry)] = None
-        self._gaps["unread_limit_member"].update(dict.fromkeys(limits.unread))
-        for limit in limits.all:
+        self._gaps["unread_limit_member"].update({name: None for _, name in limits.unread})
+        for limit in limits.all + limits.derived:
             self._pattern(limit.path, state)
 
     def _pattern(self, pattern: str, state: Json) -> None:
@@ -170,6 +206,7 @@ class Coverage:
             for pattern in list(gaps["unmatched_pattern"]):
                 self._pattern(str(pattern), last)
         found: dict[str, Collection[object]] = {**gaps, "unmatched_volatile": self._volatile}
+        found["unclosed_run"] = [id for id in gaps["unclosed_run"] if id not in self._closed]
         stateless = history.current is None
         if stateless:
             found |= {"before_state": (), "unbooked_fill": (), "missing_version": ()}
@@ -184,7 +221,8 @@ class Coverage:
             "no_ledger": not stateless and not self._has_ledger,
             "no_commits": not self.commits,
             "lost_records": sum(history.lost.values()),
-            "inferred_times": history.inferred_times,
+            "inferred_times": len(history.inferred),
+            "no_orders": self._unpromised if self._has_limits and self._unpromised > 1 else 0,
         }
         found["lost_records"] = history.lost
         for code, (noun, reason) in REASONS.items():

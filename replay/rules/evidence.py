@@ -13,6 +13,8 @@ from tracestore.replay.history.facts import (
     UseFact,
 )
 from tracestore.replay.history.fold import History
+from tracestore.replay.values.codec import Json
+from tracestore.replay.values.comparison import equal
 
 
 class Evidence(Struct, frozen=True):
@@ -22,23 +24,35 @@ class Evidence(Struct, frozen=True):
     response: ResponseFact | None
     claims: tuple[ClaimFact, ...]
 
+    @property
+    def request_id(self) -> str | None:
+        return self.response.request_id if self.response else self.use.request_id
+
 
 def evidence(history: History, commit: CommitFact) -> list[Evidence]:
     """Every entry of `commit`, whatever its role, in order."""
-    entries = []
     by_id: dict[str, dict[str, ClaimFact]] = {}
-    for use in commit.uses or ():
-        response = _resolve(history, use, commit)
-        claims = response.claims if response else ()
-        if response and use.claim_id is not None:
-            if response.id not in by_id:
-                by_id[response.id] = {claim.id: claim for claim in claims}
-            named = by_id[response.id].get(use.claim_id)
-            claims = (named,) if named else ()
-        if response and not response.is_answer and any(c.type == "conclusion" for c in claims):
-            claims = ()
-        entries.append(Evidence(use, response, claims))
-    return entries
+    return [resolved(history, use, commit, by_id) for use in commit.uses or ()]
+
+
+def resolved(
+    history: History,
+    use: UseFact,
+    commit: CommitFact,
+    by_id: dict[str, dict[str, ClaimFact]] | None = None,
+) -> Evidence:
+    """One entry. `by_id` keeps each response's claims from one call to the next."""
+    response = _resolve(history, use, commit)
+    claims = response.claims if response else ()
+    if response and use.claim_id is not None:
+        by_id = {} if by_id is None else by_id
+        if response.id not in by_id:
+            by_id[response.id] = {claim.id: claim for claim in claims}
+        named = by_id[response.id].get(use.claim_id)
+        claims = (named,) if named else ()
+    if response and not response.is_answer and any(c.type == "conclusion" for c in claims):
+        claims = ()
+    return Evidence(use, response, claims)
 
 
 def _resolve(history: History, use: UseFact, commit: CommitFact) -> ResponseFact | None:
@@ -53,6 +67,27 @@ def _resolve(history: History, use: UseFact, commit: CommitFact) -> ResponseFact
 
 
 _POSITION = attrgetter("position")
+
+
+def request_of(history: History, item: Evidence) -> RequestFact | None:
+    return history.find(item.request_id, RequestFact)
+
+
+def input_of(history: History, request: RequestFact) -> Json:
+    record = history.record(request.id)
+    assert record.kind == "request"
+    return record.input
+
+
+def supersedes(history: History, later: RequestFact, earlier: RequestFact) -> bool:
+    """Whether `later` asks the question of `earlier` again, in the same decision."""
+    same = later.decision is earlier.decision and later.tool == earlier.tool
+    if not same or later.position <= earlier.position:
+        return False
+    asked = input_of(history, earlier)
+    if asked is None and later.depends_on != earlier.depends_on:
+        return False
+    return equal(asked, input_of(history, later))
 
 
 def logical_result(history: History, response: ResponseFact) -> tuple[str, ...]:

@@ -6,32 +6,10 @@ from typing import Literal, TypeAlias
 
 from tracestore.replay.history.links import Execution
 
-RULES_VERSION = 1
+RULES_VERSION = 2
 """Goes up whenever a disposition, a finding or a rebuilt state could come out differently."""
 
 Severity: TypeAlias = Literal["error", "warning", "info"]
-
-SEVERITIES: dict[str, Severity] = {
-    "obsolete_claim_used": "error",
-    "duplicate_counted": "error",
-    "unanswered_treated_as_resolved": "error",
-    "action_not_rebound": "error",
-    "limit_breached": "error",
-    "deadline_missed": "error",
-    "rejected_action_executed": "error",
-    "state_over_limit": "error",
-    "unreconciled_change": "error",
-    "historical_unlabelled": "warning",
-    "unverifiable": "warning",
-    "stale_validation": "warning",
-    "duplicate_fill": "warning",
-    "binding_mismatch": "warning",
-    "result_id_split": "warning",
-    "state_gap": "warning",
-    "dangling_reference": "warning",
-    "late_response": "info",
-    "unanswered_request": "info",
-}
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +23,7 @@ class Finding:
     at: datetime
     message: str
     incident: str | None = None
-    """The commit, fill or state with an error finding to whose story this one belongs."""
+    """The refused commit, or the record with an error, to whose story this one belongs."""
     execution: Execution | None = None
     """What became of that incident's action. None where only a state is at fault."""
 

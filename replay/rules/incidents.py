@@ -4,30 +4,46 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import get_args
 
-from tracestore.replay.history.facts import CommitFact, Fact, OutcomeFact, StateFact
+from tracestore.replay.history.facts import CommitFact, Fact, OutcomeFact, RefusalFact, StateFact
 from tracestore.replay.history.links import Execution, Links
+from tracestore.replay.rules.cases import CommitCase, StateCase
+from tracestore.replay.rules.checks import states
 from tracestore.replay.rules.evidence import evidence
+from tracestore.replay.rules.exposure import Breach
 from tracestore.replay.rules.findings import Finding
 
 _EXECUTED, *_MILDER = get_args(Execution)
 _WORST_FIRST = [_EXECUTED, None, *_MILDER]
+_APART = ("unreconciled_change", "fill_not_booked", "poll_disagrees")
+"""A fault in the books is no consequence of the order whose fill it concerns."""
+
+_Roots = dict[str, tuple[str, Execution | None]]
 
 
 def with_incidents(links: Links, findings: list[Finding]) -> list[Finding]:
     """`findings`, each with the incident that it belongs to, if any."""
     facts = links.history.facts
-    faulty = {f.record_id: facts[f.record_id] for f in findings if f.severity == "error"}
-    roots: dict[str, tuple[str, Execution | None]] = {}
-    # A cause takes in its consequences: a commit its fills, and a fill the state that books it.
-    # A change that those fills do not explain is no consequence of them.
-    unexplained = {one.record_id for one in findings if one.code == "unreconciled_change"}
+    faulty = {
+        one.record_id: facts[one.record_id]
+        for one in findings
+        if one.severity == "error" or type(facts[one.record_id]) is RefusalFact
+    }
+    apart = {one.record_id for one in findings if one.code in _APART and one.severity == "error"}
+    breaking = {one.record_id for one in findings if one.code == "limit_breached"}
+    roots: _Roots = {}
     told: set[str] = set()
-    for kind in (CommitFact, OutcomeFact, StateFact):
+    # A cause takes in its consequences: a commit its fills, and a fill the state that books it.
+    for kind in (CommitFact, RefusalFact, OutcomeFact, StateFact, None):
+        if kind is StateFact:
+            _join_unbooked(links, findings, faulty, roots)
         for id, root in faulty.items():
-            if type(root) is kind and id not in roots:
+            if kind in (type(root), None) and id not in roots:
                 roots[id] = id, _execution(links, root)
-                for member in story(links, root, told):
-                    if member not in unexplained:
+                members = [*story(links, root, told)]
+                if id in breaking and type(root) is CommitFact:
+                    members += _bookings_beside(links, root)
+                for member in members:
+                    if member not in apart:
                         roots.setdefault(member, roots[id])
     return [
         replace(finding, incident=found[0], execution=found[1])
@@ -35,6 +51,39 @@ def with_incidents(links: Links, findings: list[Finding]) -> list[Finding]:
         else finding
         for finding in findings
     ]
+
+
+def open_orders(links: Links, breaches: Iterable[Breach]) -> list[CommitFact]:
+    """The first few orders that were open beside the one that made these breaches."""
+    ids = dict.fromkeys(id for breach in breaches for id in breach.sources("up", "down"))
+    return [order for id in ids if (order := links.history.find(id, CommitFact))]
+
+
+def _bookings_beside(links: Links, commit: CommitFact) -> Iterator[str]:
+    """The position can pass its limit with the fill of an earlier order, which is not at fault."""
+    if links.fills_of(commit):
+        for order in open_orders(links, CommitCase(links, commit).breaches):
+            yield from (
+                state.id for fill in links.fills_of(order) if (state := links.booking(fill))
+            )
+
+
+def _join_unbooked(
+    links: Links, findings: list[Finding], faulty: dict[str, Fact], roots: _Roots
+) -> None:
+    """A state that is wrong where a fill was left out of it belongs to that fill's incident."""
+    fills = {one.record_id for one in findings if one.code == "fill_not_booked"} & roots.keys()
+    missing: dict[str, OutcomeFact] = {}
+    for id, fact in faulty.items() if fills else ():
+        if id in fills and isinstance(fact, OutcomeFact):
+            missing |= {pointer: fact for pointer, _, _ in links.lag.overdue[id]}
+        elif missing and isinstance(fact, StateFact) and id not in roots:
+            case = StateCase(links, fact)
+            wrong = [one[0] for one in states.new_breaches(case)]
+            for fill in map(missing.get, wrong + [one[0] for one in states.mismatches(case)]):
+                booking = links.booking(fill) if fill else None
+                if fill and (booking is None or booking.version >= fact.version):
+                    roots.setdefault(id, roots[fill.id])
 
 
 def story(links: Links, root: Fact, told: set[str] | None = None) -> Iterator[str]:
@@ -52,9 +101,8 @@ def story(links: Links, root: Fact, told: set[str] | None = None) -> Iterator[st
         asked = [] if root.decision.id in told else [one.id for one in root.decision.requests]
         told.add(root.decision.id)
         for item in evidence(links.history, root):
-            request_id = item.response.request_id if item.response else item.use.request_id
-            if request_id is not None and item.use.role != "excluded":
-                asked.append(request_id)
+            if item.request_id is not None and item.use.role != "excluded":
+                asked.append(item.request_id)
         for request_id in dict.fromkeys(asked):
             yield request_id
             yield from (reply.id for reply in links.history.deliveries.get(request_id, ()))
@@ -66,7 +114,9 @@ def story(links: Links, root: Fact, told: set[str] | None = None) -> Iterator[st
 def _execution(links: Links, root: Fact) -> Execution | None:
     if isinstance(root, CommitFact):
         return links.execution(root)
-    return None if isinstance(root, StateFact) and not links.named_fills(root) else "executed"
+    if isinstance(root, StateFact):
+        return "executed" if links.named_fills(root) else None
+    return "executed" if isinstance(root, OutcomeFact) else None
 
 
 def worst_first(findings: Iterable[Finding]) -> list[list[Finding]]:

@@ -28,6 +28,8 @@ class Drift(Struct, frozen=True):
     volatile: Pointers = ()
     mandate: tuple[int, int] | None = None
     """The mandate version that was stated and the later one in force, if it moved."""
+    masked: Pointers = ()
+    """Pointers whose change does not count."""
 
 
 _STILL = Drift("no")
@@ -39,7 +41,12 @@ def with_mandate(depends_on: Pointers | None) -> Pointers:
 
 
 def drift(
-    history: History, pointers: Pointers, bound: int | None, now: Fact, mandate: int | None = None
+    history: History,
+    pointers: Pointers,
+    bound: int | None,
+    now: Fact,
+    mandate: int | None = None,
+    masked: Pointers = (),
 ) -> Drift:
     """Whether the values at `pointers` differ between `bound` and the current version at `now`.
 
@@ -51,22 +58,26 @@ def drift(
     if mandate is not None:
         in_force = mandate_version(history.states.get(current))
         if in_force is not None and mandate < in_force:
-            return Drift("yes", pointers, bound, current, volatile, (mandate, in_force))
+            return Drift("yes", pointers, bound, current, volatile, (mandate, in_force), masked)
     if not pointers or (bound is not None and bound >= current):
         return _STILL
     before, after = history.states.get(bound), history.states.get(current)
     if before is None or after is None:
         return Drift("unknown", pointers, bound, current, volatile)
+    if masked:
+        before, after = _less(before, masked), _less(after, masked)
     for pointer in pointers:
         if not equal(_part(before, pointer, volatile), _part(after, pointer, volatile)):
-            return Drift("yes", pointers, bound, current, volatile)
+            return Drift("yes", pointers, bound, current, volatile, None, masked)
     return _STILL
 
 
 def _part(state: Json, pointer: str, volatile: Pointers) -> Json:
-    if pointer:
-        return value_at(state, pointer)
-    for left_out in volatile:
+    return value_at(state, pointer) if pointer else _less(state, volatile)
+
+
+def _less(state: Json, pointers: Pointers) -> Json:
+    for left_out in pointers:
         state = without(state, tokens(left_out))
     return state
 
@@ -92,6 +103,7 @@ def _differences(history: History, found: Drift) -> Iterator[Change]:
     if before is None or after is None:
         return
     seen = set()
+    before, after = _less(before, found.masked), _less(after, found.masked)
     for pointer in found.pointers:
         was, now = (_part(state, pointer, found.volatile) for state in (before, after))
         for change in diff(was, now, pointer):

@@ -25,6 +25,21 @@ REASONS = {
         "No `ledger` held at {count} ({names}), so those were not reconciled. Name it in each run.",
     ),
     "no_commits": ("", "No decision was committed, so no use of evidence or action was judged."),
+    "no_orders": (
+        "order",
+        "No run promised `orders` for {count}, so one that was still open counted against a limit "
+        "only where a later fill proves it. Record with `orders=True`, and give each its outcome.",
+    ),
+    "unclosed_run": (
+        "run",
+        "No record closes {count} ({names}). One that is not still going ended without closing, "
+        "as on SIGTERM or a crash, and its last fills may be missing.",
+    ),
+    "no_max_age": (
+        "commit",
+        "An observation over an hour old stands behind {count} ({names}), and nothing says how "
+        "long it keeps. Give it a `valid_until`, or the run a `max_age`.",
+    ),
     "no_uses": (
         "commit",
         "No `uses` on {count} ({names}), so the evidence behind them was not checked. List it "
@@ -69,16 +84,22 @@ REASONS = {
     ),
     "malformed_limit": (
         "limit",
-        "Passed over {count} of another shape than {{path, min, max}} ({names}).",
+        "Passed over {count} of another shape than {{path, min, max, price, total, per_order}} "
+        "({names}).",
     ),
     "unread_limit_member": (
         "member",
-        "Limits have {count} besides path, min and max, which the audit did not read ({names}).",
+        "Limits have {count} that the audit does not know, and did not read ({names}).",
     ),
     "no_amount": (
         "pointer",
         "The limits or the ledger cover {count} where the value was at times no amount ({names}), "
         "and so was passed over. Point them at numbers or numeric strings.",
+    ),
+    "no_price": (
+        "pointer",
+        "A limit needed a price at {count} where the state had none ({names}), so orders were "
+        "not held against it then.",
     ),
     "broken_state": (
         "version",

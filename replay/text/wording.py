@@ -51,3 +51,8 @@ def went(path: str, before: Json, after: Json) -> str:
 def signed(added: Json) -> str:
     """An amount with its sign, as in "+5"."""
     return f"{Decimal(added):+f}"
+
+
+def effects_text(effects: Iterable[tuple[str, Json]]) -> str:
+    """As in "/portfolio/X +5 and /cash -260"."""
+    return listed((f"{pointer} {signed(added)}" for pointer, added in effects), 3)

@@ -137,7 +137,7 @@ def test_records_with_one_time_keep_the_order_of_their_file(log):
     [
         (json.dumps(fill("a\0b")), "`id` holds a NUL"),
         (json.dumps(fill(agent=None)), "--agent NAME"),
-        (json.dumps(fill(format=2)), "Upgrade"),
+        (json.dumps(fill(format=3)), "Upgrade"),
         (json.dumps(fill(at=5)), "unit is in doubt"),
         (json.dumps(fill(efects={})), "Did you mean `effects`?"),
         (json.dumps(fill(effects={"/x": "1e999999999"})), "1000 digits"),

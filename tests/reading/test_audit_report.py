@@ -11,6 +11,7 @@ from tests.strategies import tangled_trace
 from tests.support import SAMPLES, Trace, at, write_lines
 from tracestore import Store
 from tracestore.replay.history.fold import History
+from tracestore.replay.history.links import Links
 from tracestore.replay.rules.audit import audit
 
 
@@ -23,7 +24,7 @@ def audited(records, **options):
 @given(st.randoms(use_true_random=True))
 def test_ingest_order_changes_no_finding_where_times_differ(rng):
     trace = tangled_trace(rng)
-    expected = audit(History.of(trace.records()))
+    expected = audit(Links(History.of(trace.records())))
     report = audited(rng.sample(trace.data, len(trace.data)))
     assert (report.findings, report.unchecked) == (expected.findings, expected.unchecked)
     assert all(incident.cause for incident in report.incidents)
@@ -60,7 +61,7 @@ def test_incidents_come_worst_first_and_say_whether_they_were_executed(samples):
         ("desk-5", "blocked"),
     ]
     assert report["incidents"][0]["cause"].endswith("took that to 21, above its limit of 18.")
-    assert (report["records"], report["head"]["seq"], report["rules_version"]) == (39, 39, 1)
+    assert (report["records"], report["head"]["seq"], report["rules_version"]) == (39, 39, 2)
     text = samples("audit", exits=1).stdout
     assert text.index("EXECUTED") < text.index("blocked")
     assert max(map(len, text.splitlines())) <= 80

@@ -79,9 +79,9 @@ def test_what_was_never_answered_must_be_excluded_to_act(rec):
         assert not d.admit(timeout).usable
         assert d.check("hold", effects={}) == []
         for unanswered in (silent, timeout, broken):
-            assert codes(d.check("buy", effects=BUY)) == ["unanswered_treated_as_resolved"]
+            assert "unanswered_treated_as_resolved" in codes(d.check("buy", effects=BUY))
             d.exclude(unanswered)
-        assert d.commit_sync("buy", effects=BUY).findings == []
+        assert codes(d.commit_sync("buy", effects=BUY).findings) == ["evidence_dropped"]
 
 
 def test_context_labels_the_historical_and_leaves_out_the_stale(rec, logged):
@@ -105,7 +105,7 @@ def test_context_labels_the_historical_and_leaves_out_the_stale(rec, logged):
             "[historical] research (worked out for an earlier decision): rising",
             "[no answer] news: timeout",
         ]
-        assert d.commit_sync("buy", effects=BUY).findings == []
+        assert codes(d.commit_sync("buy", effects=BUY).findings) == ["evidence_dropped"]
     roles = [role for _, role, _ in uses(logged)]
     assert roles == ["current", "current", "excluded", "historical", *["excluded"] * 7]
 
@@ -157,7 +157,10 @@ def test_enforce_records_the_refusal_and_then_the_pass(rec, logged, path):
     assert failed.validator == passed.validator
     assert failed.checks[0].detail["action"] == {"type": "buy", "effects": BUY}
     assert [step.phase for step in logged("decision")] == ["opened", "committed"]
-    assert audited(path, "error", "warning") == []
+    assert audited(path, "error") == []
+    assert {(one.incident, one.execution) for one in audited(path, "warning")} == {
+        (failed.id, "blocked")
+    }
 
 
 @pytest.mark.parametrize("amounts", [[9, 1], [1, 9], [1, 9, 1]])

@@ -19,6 +19,7 @@ from tracestore.replay.history.facts import (
     Effects,
     Fact,
     OutcomeFact,
+    RefusalFact,
     RequestFact,
     StepFact,
     ValidationFact,
@@ -33,7 +34,7 @@ def decisions(agent: Replayed) -> Iterator[DecisionRow]:
             errors.setdefault(finding.record_id, []).append(finding.code)
     starts: dict[str, Fact] = {}
     for fact in agent.history.facts.values():
-        if isinstance(fact, RequestFact | StepFact | CommitFact):
+        if isinstance(fact, RequestFact | StepFact | CommitFact) and type(fact) is not RefusalFact:
             start = starts.setdefault(fact.decision.id, fact)
             if isinstance(fact, CommitFact) or (fact is start and not fact.decision.commits):
                 yield _decision(agent, fact, start, errors.get(fact.id, []))

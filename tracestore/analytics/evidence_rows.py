@@ -6,6 +6,7 @@ from tracestore.analytics.columns import CallRow, ClaimRow, ClaimUseRow
 from tracestore.analytics.replayed import Replayed
 from tracestore.replay.history.facts import CommitFact, RequestFact, ResponseFact
 from tracestore.replay.rules.admission import admit_claim, lateness
+from tracestore.replay.rules.cases import Case
 from tracestore.replay.rules.checks.calls import unanswered_request
 from tracestore.replay.rules.evidence import Evidence, evidence
 
@@ -34,7 +35,7 @@ def calls(agent: Replayed) -> Iterator[CallRow]:
             latency_ms=agent.milliseconds(request, reply) if reply and reply.is_answer else None,
             deliveries=sum(one.status != "timeout" for one in deliveries),
             duplicates=sum(one.status != "timeout" and bool(one.repeats) for one in deliveries),
-            unanswered=any(unanswered_request(request, agent.links)),
+            unanswered=any(unanswered_request(Case(agent.links, request))),
             late=bool(late),
             late_reasons=list(late),
             late_detail="; ".join(late.values()) or None,

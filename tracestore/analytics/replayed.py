@@ -10,9 +10,8 @@ from typing import Any, TypeVar
 
 from tracestore.analytics.columns import JsonText, json_text
 from tracestore.log.log import Log
-from tracestore.reading.agent_history import load_history
+from tracestore.reading.agent_history import read_agent
 from tracestore.replay.history.facts import Fact
-from tracestore.replay.history.links import Links
 from tracestore.replay.records.models import Decision, Record, Request, Response, Validation
 from tracestore.replay.rules.audit import audit
 from tracestore.replay.rules.findings import Finding
@@ -67,16 +66,13 @@ class Replayed:
         self.kept: dict[str, dict[str, Any]] = {view: {} for view in views if view in _KEPT}
         """By view and record id."""
         self._seqs = array("q")
-        self._inferred: set[str] = set()
         self._runs: dict[str | None, tuple[str | None, str | None]] = {None: (None, None)}
         self._keepers = [(*_KEPT[view], kept) for view, kept in self.kept.items()]
-        self.history = load_history(log, agent, upto, self._see)
-        self.links = Links(self.history)
+        self.links = read_agent(log, agent, upto, self._see)
+        self.history = self.links.history
 
     def _see(self, seq: int, record: Record) -> None:
         self._seqs.append(seq)
-        if record.at_inferred:
-            self._inferred.add(record.id)
         if record.kind == "run":
             self._runs[record.id] = record.build, record.model
         for kind, take, kept in self._keepers:
@@ -85,7 +81,7 @@ class Replayed:
 
     @cached_property
     def findings(self) -> list[Finding]:
-        return audit(self.history).findings
+        return audit(self.links).findings
 
     def each(self, kind: type[_Kind]) -> Iterator[_Kind]:
         """The facts of exactly this class, in the agent's order."""
@@ -103,7 +99,5 @@ class Replayed:
         return self._runs.get(fact.id) or self._runs[fact.settings.run_id]
 
     def milliseconds(self, start: Fact, end: Fact) -> float | None:
-        """The time between two records. None if either time was made up, or they run backwards."""
-        if end.at < start.at or start.id in self._inferred or end.id in self._inferred:
-            return None
-        return (end.at - start.at) / _MILLISECOND
+        took = self.history.elapsed(start, end)
+        return None if took is None else took / _MILLISECOND

@@ -9,9 +9,8 @@ from tracestore.log.log import Log
 from tracestore.log.rows import row_of
 from tracestore.log.targets import database_at
 from tracestore.planning.files import File
-from tracestore.reading.agent_history import load_history
+from tracestore.reading.agent_history import read_agent
 from tracestore.replay.errors import TracestoreError
-from tracestore.replay.history.links import Links
 from tracestore.replay.planning.grading import grade
 from tracestore.replay.planning.receipts import PastReceipts
 from tracestore.replay.planning.scenario import parse_scenario
@@ -110,7 +109,7 @@ def grade_store(log: Log, agent: str | None, values: Values | None) -> Iterator[
         run, own = _lab_run(log, name), values
         if own is None and run and run.meta:
             own = Values(parse_scenario(run.meta.get("scenario")))
-        links, tally = Links(load_history(log, name, upto)), Tally()
+        links, tally = read_agent(log, name, upto), Tally()
         for decision_id, records in planned.items():
             tally.add(decision_id, grade(links, records, own, simulated=run is not None))
         yield AgentGrade(**members(tally.marks()), agent=name, decisions=len(planned))

@@ -9,6 +9,7 @@ from tracestore.log.rows import Entry
 from tracestore.replay.errors import NewerFormat, TracestoreError, nearest
 from tracestore.replay.history.facts import Fact
 from tracestore.replay.history.fold import History
+from tracestore.replay.history.links import Links
 from tracestore.replay.records.models import Record
 from tracestore.replay.records.outlines import read_outline
 from tracestore.replay.records.parsing import read_body
@@ -33,12 +34,16 @@ def record_in(entry: Entry, read: Callable[[bytes], Record] = read_body) -> Reco
         raise damaged_record(entry.seq) from None
 
 
-def load_history(
-    log: Log, agent: str, upto: int, see: Callable[[int, Record], object] | None = None
-) -> History:
-    """The facts of `agent` up to position `upto`. Bodies stay in the log until asked for.
+def read_agent(
+    log: Log,
+    agent: str,
+    known_at: int | None = None,
+    see: Callable[[int, Record], object] | None = None,
+) -> Links:
+    """The one way from the log to an agent's history, as it stood at `known_at` or at the head.
 
-    `see` is shown each record's position and outline, in the agent's order.
+    Bodies stay in the log until asked for. `see` is shown each record's position and outline, in
+    the agent's order. Raises TracestoreError if the log had no such agent then.
     """
 
     def load(id: str) -> Record:
@@ -47,12 +52,14 @@ def load_history(
             raise StoreDamaged(f"{log.name} has lost track of {id}. Run `tracestore verify`.")
         return record_in(entry)
 
-    history = History(agent, load)
+    history, upto = History(agent, load), position(log, known_at)
     for entry in log.ordered(agent, upto=upto):
         history.add(outline := record_in(entry, read_outline))
         if see:
             see(entry.seq, outline)
-    return history
+    if not history.facts:
+        log.require_agent(agent, upto)
+    return Links(history)
 
 
 def require_fact(history: History, id: str) -> Fact:

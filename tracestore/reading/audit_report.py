@@ -8,15 +8,15 @@ from typing import get_args
 
 from tracestore.log.log import Log
 from tracestore.log.rows import Head
-from tracestore.reading.agent_history import load_history, position
+from tracestore.reading.agent_history import position, read_agent
 from tracestore.reading.by_agent import Progress, each_agent
 from tracestore.replay.errors import TracestoreError, nearest
 from tracestore.replay.explain.causes import headline
-from tracestore.replay.history.links import Execution, Links
+from tracestore.replay.history.links import Execution
 from tracestore.replay.rules.audit import AgentAudit, audit
+from tracestore.replay.rules.checks.declared import SEVERITIES
 from tracestore.replay.rules.findings import (
     RULES_VERSION,
-    SEVERITIES,
     Finding,
     Severity,
     Unchecked,
@@ -27,7 +27,7 @@ from tracestore.replay.text.wording import listed
 
 @dataclass(frozen=True, slots=True)
 class Incident:
-    """A commit, fill or state with an error finding. Its findings have its id as `incident`."""
+    """A record with an error, or a refused commit. Its findings have its id as `incident`."""
 
     agent: str
     record_id: str
@@ -79,8 +79,8 @@ def audit_log(
 
 
 def _audit_agent(log: Log, agent: str, upto: int) -> tuple[AgentAudit, list[Incident]]:
-    history = load_history(log, agent, upto)
-    found, links = audit(history), Links(history)
+    links = read_agent(log, agent, upto)
+    found, history = audit(links), links.history
     incidents = []
     for group in sorted(worst_first(found.findings), key=lambda group: group[0].at):
         root = history.facts[group[0].incident or ""]

@@ -11,7 +11,7 @@ from tracestore.cache.checkpoints import Checkpoint, Checkpoints
 from tracestore.log.errors import damaged_record
 from tracestore.log.log import Log
 from tracestore.log.rows import Entry
-from tracestore.reading.agent_history import load_history, record_in
+from tracestore.reading.agent_history import read_agent, record_in
 from tracestore.replay.errors import CannotRebuild, TracestoreError
 from tracestore.replay.history.versions import advance, base_of, missing_base
 from tracestore.replay.records.fields import MAX_INTEGER
@@ -68,7 +68,7 @@ class StateReader:
         """A sentence for each checkpoint that a replay of the log does not bear out."""
         upto = self._log.head().seq
         for agent, checkpoints in groupby(self._checkpoints.all(), attrgetter("agent")):
-            states = load_history(self._log, agent, upto).states
+            states = read_agent(self._log, agent, upto).history.states
             for one in checkpoints:
                 last, _ = (one.steps() or [(one.version, None)])[-1]
                 cached = {one.version: loads(one.state), last: _from_sequel(one, last)}

@@ -13,7 +13,8 @@ from tracestore.recorder.current_state import CurrentState
 from tracestore.recorder.journal import Journal
 from tracestore.recorder.values import plain, stored
 from tracestore.replay.errors import TracestoreError
-from tracestore.replay.records.models import FILLS, Outcome
+from tracestore.replay.records.models import Outcome
+from tracestore.replay.records.statuses import FILLS
 
 _COMMIT_ID = re.compile(r"([0-9a-z]{11}-d\d+)\.commit\d*").fullmatch
 

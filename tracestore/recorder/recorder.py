@@ -21,9 +21,9 @@ from tracestore.replay.records.models import (
     Check,
     Claim,
     LedgerEntry,
-    OutcomeStatus,
     ResponseStatus,
 )
+from tracestore.replay.records.statuses import OutcomeStatus
 
 
 class Recorder:

@@ -5,17 +5,20 @@ from dataclasses import dataclass
 from decimal import Decimal
 from itertools import islice
 
+from tracestore.replay.explain.aftermath import aftermath
 from tracestore.replay.explain.causes import written_from
 from tracestore.replay.history.facts import CommitFact, Fact, OutcomeFact, RequestFact, StateFact
 from tracestore.replay.history.fold import History
 from tracestore.replay.history.links import Links
 from tracestore.replay.rules.admission import admit_claim, rule_on
-from tracestore.replay.rules.checks import commits, states
+from tracestore.replay.rules.cases import CommitCase, StateCase
+from tracestore.replay.rules.checks import states
+from tracestore.replay.rules.checks.actions import pending_text
+from tracestore.replay.rules.exposure import Breach
 from tracestore.replay.rules.findings import Finding
 from tracestore.replay.rules.staleness import Drift, changes, describe
 from tracestore.replay.text.wording import listed, shown
-from tracestore.replay.values.amounts import EXACT, ZERO, amount
-from tracestore.replay.values.codec import Json
+from tracestore.replay.values.amounts import EXACT, ZERO, amount, held
 from tracestore.replay.values.pointers import MISSING, moved, value_at
 
 _MOST_PER_RECORD = 50
@@ -79,9 +82,7 @@ def pointers_at_issue(links: Links, rows: list[Belief], facts: list[Fact]) -> li
     broken, changed = [], []
     for fact in facts:
         if isinstance(fact, StateFact):
-            broken += [
-                pointer for pointer, *_ in states.new_breaches(states.StateCase(links, fact))
-            ]
+            broken += [pointer for pointer, *_ in states.new_breaches(StateCase(links, fact))]
         elif isinstance(fact, CommitFact | OutcomeFact):
             changed += [pointer for pointer, _ in fact.effects or ()]
     mistaken = sorted(rows, key=lambda row: row.subject == row.pointer)
@@ -100,7 +101,7 @@ def pointers_nearby(links: Links, facts: list[Fact]) -> list[str]:
 
 
 def _of_commit(links: Links, commit: CommitFact) -> Iterator[Belief]:
-    history, case = links.history, commits.CommitCase(links.history, commit)
+    history, case = links.history, CommitCase(links, commit)
     rows: dict[tuple[str, str], Belief] = {}
     stale = (pair for pair, disposition in case.cited.items() if disposition != "admit")
     for response, claim in islice(stale, _MOST_PER_RECORD):
@@ -131,41 +132,55 @@ def _drifted(
     changed = changes(history, found)
     for change in changed:
         traded = any(pointer == change.path for pointer, _ in commit.effects or ())
-        held = _held(change.before) if traded else amount(change.before)
+        seen = held(change.before) if traded else amount(change.before)
         yield Belief(
             change.path,
             Side(shown(change.before, 200), then),
             Side(shown(change.after, 200), now),
             pointer=change.path,
-            ghost=None if held is None else Ghost("believed", held, since, commit, "believed"),
+            ghost=None if seen is None else Ghost("believed", seen, since, commit, "believed"),
         )
     if found.mandate and all(change.path != "/mandate/version" for change in changed):
         stated, in_force = map(str, found.mandate)
         yield Belief("The mandate's version", Side(stated, "as it stated"), Side(in_force, now))
 
 
-def _of_limits(links: Links, case: commits.CommitCase, stale: list[Belief]) -> Iterator[Belief]:
-    """Where the action breaks a limit: the sum as the agent saw it, and as it was."""
-    commit, all_states = case.commit, case.history.states
-    for pointer, value, effect, limit in case.pressed:
-        held = _held(value)
-        how = None if held is None else limit.broken_by(total := EXACT.add(held, effect))
-        if held is None or how is None:
-            continue
-        ghost = next((row.ghost for row in stale if row.pointer == pointer and row.ghost), None)
-        bound = all_states.get(commit.bound)
-        seen = ghost.value if ghost else None if bound is None else _held(value_at(bound, pointer))
-        believed = Side("not on record")
-        if seen is not None:
-            believed = Side(f"{EXACT.add(seen, effect):f}", _sum(seen, effect))
-        executed = links.filled(commit).get(pointer) == effect
+def _of_limits(links: Links, case: CommitCase, stale: list[Belief]) -> Iterator[Belief]:
+    """Where the action breaks a limit: the sum as the agent saw it, and what really came of it."""
+    commit = case.fact
+    for breach in case.breaches:
+        after = aftermath(links, commit, breach)
+        sums = f"{', '.join([_sum(breach.held, breach.effect), *pending_text(breach, past=True)])}"
+        foreseen = breach.how if breach.limit.per_order else f"{sums}, {breach.how}"
+        if after.came_true:
+            truth = Side(f"{breach.total:f}", foreseen)
+        elif after.ended is not None and after.state is not None:
+            source = f"version {after.state.version}; {after.fate}, and would have given"
+            truth = Side(f"{after.ended:f}", f"{source} {breach.total:f}: {foreseen}")
+        else:
+            truth = Side(f"would have been {breach.total:f}", f"{foreseen}; {after.fate}")
+        plain = breach.limit.is_plain and not after.came_true
         yield Belief(
-            f"{pointer} after {commit.action_type}",
-            believed,
-            Side(f"{total:f}", f"{_sum(held, effect)}, {how}"),
-            pointer=pointer,
-            ghost=None if executed else Ghost("would be", total, commit, commit),
+            f"{breach.subject} after {commit.action_type}",
+            _expected(case, breach, stale),
+            truth,
+            pointer=breach.pointer,
+            ghost=Ghost("would be", breach.total, commit, commit) if plain else None,
         )
+
+
+def _expected(case: CommitCase, breach: Breach, stale: list[Belief]) -> Side:
+    """What the agent's own view of the position would have made of its order."""
+    if not breach.limit.is_plain:
+        return Side("within its limit")
+    ghost = next((row.ghost for row in stale if row.pointer == breach.pointer and row.ghost), None)
+    bound = case.history.states.get(case.fact.bound)
+    seen = (
+        ghost.value if ghost else None if bound is None else held(value_at(bound, breach.pointer))
+    )
+    if seen is None:
+        return Side("not on record")
+    return Side(f"{EXACT.add(seen, breach.effect):f}", _sum(seen, breach.effect))
 
 
 def _of_fills(links: Links, commit: CommitFact) -> Iterator[Belief]:
@@ -183,16 +198,18 @@ def _of_fills(links: Links, commit: CommitFact) -> Iterator[Belief]:
 
 
 def _of_books(links: Links, state: StateFact) -> Iterator[Belief]:
-    case = states.StateCase(links, state)
+    case = StateCase(links, state)
     if (source_version := written_from(links, state)) is not None:
         yield Belief(
             "The latest state",
             Side(f"version {source_version}", "inferred: from that version, the figures add up"),
             Side(f"version {case.previous}"),
         )
-    fills = listed(fill.id for fill in links.booked(state))
     for pointer, old, new, booked in states.mismatches(case):
-        due = EXACT.add(old, booked)
+        due, fills = (
+            EXACT.add(old, booked),
+            listed(one.id for one in states.booked_at(case, pointer)),
+        )
         source = f"{old:f} at version {case.previous}, "
         source += f"and {booked:+f} by {fills}" if booked else "and no new fill changes it"
         yield Belief(
@@ -202,10 +219,6 @@ def _of_books(links: Links, state: StateFact) -> Iterator[Belief]:
             pointer=pointer,
             ghost=Ghost("should be", due, state, state),
         )
-
-
-def _held(value: Json) -> Decimal | None:
-    return ZERO if value is MISSING else amount(value)
 
 
 def _sum(held: Decimal, effect: Decimal) -> str:

@@ -16,7 +16,7 @@ from tracestore.replay.history.facts import (
 )
 from tracestore.replay.history.fold import History
 from tracestore.replay.history.links import Links
-from tracestore.replay.rules.checks.commits import CommitCase
+from tracestore.replay.rules.cases import CommitCase
 from tracestore.replay.rules.findings import Finding
 from tracestore.replay.rules.incidents import story
 from tracestore.replay.values.comparison import equal
@@ -90,7 +90,7 @@ def episode(
 
     history, commit = links.history, commit_behind(links, focus)
     related = chain(story(links, focus), [commit.id, *story(links, commit)] if commit else ())
-    cited = CommitCase(history, commit).cited if commit else {}
+    cited = CommitCase(links, commit).cited if commit else {}
     core = _first(
         history,
         _MOST_CORE,

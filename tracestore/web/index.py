@@ -7,7 +7,7 @@ from threading import Lock
 from tracestore.analytics.agent_summaries import AgentSummary, summaries
 from tracestore.analytics.query import reading
 from tracestore.log.log import Head, Log
-from tracestore.replay.rules.findings import SEVERITIES
+from tracestore.replay.rules.checks.declared import SEVERITIES
 from tracestore.replay.values.times import from_micros
 from tracestore.web.pages import render
 

@@ -140,8 +140,8 @@ def _arrival(history: History, response: ResponseFact) -> str:
     if lateness(history, response):
         word = f"late {word}"
     request = history.find(response.request_id, RequestFact)
-    timed = request is not None and not history.inferred_times
-    return f"{word}, {duration(response.at - request.at)}" if request and timed else word
+    took = history.elapsed(request, response) if request else None
+    return word if took is None else f"{word}, {duration(took)}"
 
 
 def _short(text: str) -> str:

@@ -9,12 +9,11 @@ from typing import Any
 
 from tracestore.log.files import starts_with, whole_file
 from tracestore.log.log import Log
-from tracestore.reading.agent_history import load_history, require_fact
+from tracestore.reading.agent_history import read_agent, require_fact
 from tracestore.replay.errors import TracestoreError
 from tracestore.replay.explain.causes import headline
 from tracestore.replay.explain.narration import summary
 from tracestore.replay.history.facts import CommitFact, Fact
-from tracestore.replay.history.links import Links
 from tracestore.replay.rules.audit import audit
 from tracestore.replay.rules.findings import RULES_VERSION
 from tracestore.replay.rules.incidents import worst_first
@@ -85,10 +84,10 @@ def report_page(log: Log, agent: str, *, around: str | None = None, live: bool =
 class _Report:
     def __init__(self, log: Log, agent: str, around: str | None) -> None:
         self._log, self._head = log, log.head()
-        log.require_agent(agent, self._head.seq)
-        self._history = load_history(log, agent, self._head.seq)
+        self._links = read_agent(log, agent, self._head.seq)
+        self._history = self._links.history
         self._around = None if around is None else require_fact(self._history, around)
-        self._links, self._audit = Links(self._history), audit(self._history)
+        self._audit = audit(self._links)
         self._incidents = worst_first(self._audit.findings)
         self._sections = Sections(self._links, self._audit.findings)
 

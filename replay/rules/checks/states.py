@@ -1,38 +1,46 @@
-"""Findings on a state version. Each rule yields a sentence for each instance."""
+"""Findings on a state version."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from decimal import Decimal
 
 from tracestore.replay.history.facts import OutcomeFact, StateFact
-from tracestore.replay.history.links import Links
-from tracestore.replay.text.wording import listed
-from tracestore.replay.values.amounts import EXACT, ZERO, amount
+from tracestore.replay.history.mandate import Limit, Limits
+from tracestore.replay.rules.cases import StateCase
+from tracestore.replay.rules.checks.declared import finding, unless_lost
+from tracestore.replay.rules.exposure import Exposure, Unreadable
+from tracestore.replay.text.wording import duration, listed
+from tracestore.replay.values.amounts import EXACT, ZERO, amount, held, totals
 from tracestore.replay.values.codec import Json
 from tracestore.replay.values.comparison import equal
 from tracestore.replay.values.pointers import MISSING, matches, moved, value_at
 
 
-class StateCase:
-    """A state version beside its predecessor. Either is None where it cannot be rebuilt."""
-
-    __slots__ = ("after", "before", "fact", "links", "previous")
-
-    def __init__(self, links: Links, fact: StateFact) -> None:
-        states = links.history.states
-        self.links, self.fact = links, fact
-        self.previous = states.predecessor(fact.version)
-        self.before, self.after = states.get(self.previous), states.get(fact.version)
-
-
+@finding("error", on=StateFact)
 def unreconciled_change(case: StateCase) -> Iterator[str]:
     for pointer, old, new, expected in mismatches(case):
-        yield (
+        yield unless_lost(
             f"{pointer} went from {old:f} to {new:f} (version {case.previous} to "
-            f"{case.fact.version}), but {_explained(case, pointer, expected)}."
+            f"{case.fact.version}), but {_explained(case, pointer, expected)}.",
+            case.lost_since(case.history.states.facts.get(case.previous or 0)) or _books_lost(case),
         )
 
 
+def _books_lost(case: StateCase) -> bool:
+    return any(id not in case.history.facts for id in case.fact.outcome_ids) and case.lost_since(
+        None
+    )
+
+
 def mismatches(case: StateCase) -> Iterator[tuple[str, Decimal, Decimal, Decimal]]:
+    """The `differences` that no fill explains which the state shows before or after its report."""
+    for pointer, old, new, expected in differences(case):
+        rest = case.links.lag.unexplained(case.fact, pointer)
+        if rest is None or rest.copy_abs() > case.fact.settings.slack(pointer):
+            yield pointer, old, new, expected
+
+
+def differences(case: StateCase) -> Iterator[tuple[str, Decimal, Decimal, Decimal]]:
     """(pointer, before, after, booked) wherever the ledger's change is not what was booked."""
     ledger = case.fact.settings.ledger
     if not ledger or case.before is None or case.after is None:
@@ -40,16 +48,14 @@ def mismatches(case: StateCase) -> Iterator[tuple[str, Decimal, Decimal, Decimal
     effects = case.links.booked_effects(case.fact)
     if effects is None:
         return
-    booked: dict[str, Decimal] = {}
-    for pointer, added in effects:
-        booked[pointer] = EXACT.add(booked.get(pointer, ZERO), Decimal(added))
+    booked = totals(effects) if effects else {}
     for pattern, tolerance in ledger:
         values = {pointer: pair for pointer, *pair in moved(pattern, case.before, case.after)}
         for pointer in booked:
             if pointer not in values and matches(pattern, pointer, case.after):
                 values[pointer] = [value_at(case.before, pointer), value_at(case.after, pointer)]
         for pointer, pair in values.items():
-            old, new = (ZERO if value is MISSING else amount(value) for value in pair)
+            old, new = map(held, pair)
             if old is None or new is None:
                 continue
             expected = booked.get(pointer, ZERO)
@@ -57,31 +63,60 @@ def mismatches(case: StateCase) -> Iterator[tuple[str, Decimal, Decimal, Decimal
                 yield pointer, old, new, expected
 
 
+def booked_at(case: StateCase, pointer: str) -> list[OutcomeFact]:
+    """The fills that the state books, and that move `pointer`."""
+    fills = case.links.booked(case.fact)
+    return [fill for fill in fills if pointer in dict(case.links.effects_of(fill) or ())]
+
+
 def _explained(case: StateCase, pointer: str, expected: Decimal) -> str:
-    if fills := case.links.booked(case.fact):
+    links = case.links
+    if fills := booked_at(case, pointer):
         added = f"{expected:+f}" if expected else "no change"
         return f"{listed(fill.id for fill in fills)} booked {added} there"
-    for fill in case.links.named_fills(case.fact):
-        if earlier := case.links.booking(fill):
+    for fill in links.named_fills(case.fact):
+        earlier = links.booking(fill)
+        if earlier and earlier is not case.fact and pointer in dict(links.effects_of(fill) or ()):
             return f"version {earlier.version} had already booked the fill that {fill.id} reports"
-    history = case.links.history
-    if lost := [id for id in case.fact.outcome_ids if not history.find(id, OutcomeFact)]:
+    if lost := [id for id in case.fact.outcome_ids if not case.history.find(id, OutcomeFact)]:
         return f"the log lacks what it books ({listed(lost)})"
     return "no fill accounts for that"
 
 
+@finding("error", on=StateFact)
 def state_over_limit(case: StateCase) -> Iterator[str]:
+    if case.after is None:
+        return
+    version = case.fact.version
     for pointer, value, how in new_breaches(case):
-        old = amount(value_at(case.before, pointer))
-        was = "" if old is None else f"; it was {old:f} at version {case.previous}"
-        yield f"{pointer} is {value:f} at version {case.fact.version}, {how}{was}."
+        yield f"{pointer} is {value:f} at version {version}, {how}{_before(case, pointer, value)}."
+    if (limits := case.history.states.limits(case.after)).derived:
+        for subject, value, how in _new_derived_breaches(case, limits):
+            yield f"{subject[0].upper()}{subject[1:]} is {value:f} at version {version}, {how}."
+
+
+def _before(case: StateCase, pointer: str, value: Decimal) -> str:
+    """What it was that moved: the amount, or the limit."""
+    old = amount(value_at(case.before, pointer))
+    if old is None:
+        return ""
+    if old != value:
+        return f"; it was {old:f} at version {case.previous}"
+    now = case.history.states.limits(case.after).at(pointer, case.after)
+    then = case.history.states.limits(case.before).at(pointer, case.before)
+    if any(limit.above(value) for limit in now):
+        bound = min((limit.max for limit in then if limit.max is not None), default=None)
+    else:
+        bound = max((limit.min for limit in then if limit.min is not None), default=None)
+    change = "that limit is new" if bound is None else f"that limit had been {bound:f}"
+    return f"; the amount did not move, but {change}"
 
 
 def new_breaches(case: StateCase) -> Iterator[tuple[str, Decimal, str]]:
     """(pointer, amount, how) for each amount that is outside a limit, and was not before."""
     if case.after is None:
         return
-    states = case.links.history.states
+    states = case.history.states
     old_limits = states.limits(case.before) if case.before is not None else None
     limits = states.limits(case.after)
     # Under the same limits, only a value that moved can have newly left them.
@@ -93,18 +128,58 @@ def new_breaches(case: StateCase) -> Iterator[tuple[str, Decimal, str]]:
             yield pointer, value, how
 
 
+def _new_derived_breaches(case: StateCase, limits: Limits) -> Iterator[tuple[str, Decimal, str]]:
+    """Values and totals that a new limit, or a fill from outside, has put outside their limits.
+
+    A price move is nobody's fault, and an order is judged at the prices of its commit.
+    """
+    old = case.history.states.limits(case.before).derived if case.before is not None else []
+    fills = case.links.booked(case.fact) if case.fact.outcome_ids else []
+    outside = bool(fills) and all(_is_from_outside(case, fill) for fill in fills)
+    now, then = Exposure(case.after), Exposure(case.before)
+    for limit in limits.derived:
+        if limit.per_order or (limit in old and not outside):
+            continue
+        earlier = [one for one in old if _measures_alike(one, limit)]
+        for pointer in [limit.path] if limit.total else now.members(limit):
+            with suppress(Unreadable):
+                if how := limit.broken_by(value := now.measure(limit, pointer)):
+                    was = then.measure(limit, pointer, case.after)
+                    if not any(one.broken_by(was) for one in earlier):
+                        yield limit.subject(pointer), value, how
+
+
+def _is_from_outside(case: StateCase, fill: OutcomeFact) -> bool:
+    return case.links.report(fill).order is None and fill.order_id is None
+
+
+def _measures_alike(one: Limit, other: Limit) -> bool:
+    return not one.per_order and (one.path, one.price, one.total) == (
+        other.path,
+        other.price,
+        other.total,
+    )
+
+
+@finding("error", on=StateFact)
+def poll_disagrees(case: StateCase) -> Iterator[str]:
+    fact, history = case.fact, case.history
+    if fact.id not in history.polls:
+        return
+    for pointer, dispute in case.links.executions.disputes.get(fact.id, ()):
+        polled, value = dict(history.polls[fact.id])[pointer], held(value_at(case.after, pointer))
+        yield unless_lost(
+            f"The venue holds {Decimal(polled):f} at {pointer}, and the state {value:f} (version "
+            f"{fact.version}). They have differed for {duration(fact.at - dispute.since)}, since "
+            f"{dispute.state_id}, so a fill may have been missed or counted twice.",
+            case.lost_since(history.facts[dispute.state_id]),
+        )
+
+
+@finding("warning", on=StateFact)
 def state_gap(case: StateCase) -> Iterator[str]:
-    states, base = case.links.history.states, case.fact.base
+    states, base = case.history.states, case.fact.base
     if case.after is not None or base is None:
         return
     if base not in states.facts or states.get(base) is not None:
         yield f"{case.fact.id} cannot be rebuilt: {states.fault(case.fact.version)}."
-
-
-def dangling_reference(case: StateCase) -> Iterator[str]:
-    for id in case.fact.outcome_ids:
-        if not case.links.history.find(id, OutcomeFact):
-            yield f"{case.fact.id} books outcome {id}, which is not in the log."
-
-
-RULES = (unreconciled_change, state_over_limit, state_gap, dangling_reference)

@@ -34,6 +34,6 @@ def test_so_it_is_for_the_samples():
 def test_half_an_emoji_is_read_and_a_newer_format_is_refused():
     [record] = Trace().ask(tool="\ud83d", cost=0.1).records()
     assert read_outline(body_of(record)).tool == "\ud83d"
-    newer = body_of(Trace().run().records()[0])[:-1] + b',"format":2}'
+    newer = body_of(Trace().run().records()[0])[:-1] + b',"format":3}'
     with pytest.raises(TracestoreError, match="Upgrade tracestore"):
         read_outline(newer)

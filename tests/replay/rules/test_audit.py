@@ -3,11 +3,9 @@
 import pytest
 
 from tests.support import Trace, at, desk
-from tracestore.replay.explain.causes import headline
 from tracestore.replay.history.fold import History
 from tracestore.replay.history.links import Links
 from tracestore.replay.rules.audit import audit
-from tracestore.replay.rules.findings import SEVERITIES
 
 X = "/portfolio/X"
 R1, R2, Q1 = {"response_id": "r1"}, {"response_id": "r2"}, {"request_id": "q1"}
@@ -15,7 +13,7 @@ RULE = [{"id": "lot", "type": "rule"}]
 
 
 def findings(trace):
-    return audit(History.of(trace.records())).findings
+    return audit(Links(History.of(trace.records()))).findings
 
 
 def start(position=10, limit=18):
@@ -227,10 +225,6 @@ CASES = {
 }
 
 
-def test_every_finding_has_cases():
-    assert list(CASES) == list(SEVERITIES)
-
-
 @pytest.mark.parametrize(
     ("code", "trace", "record_id", "text"),
     [(code, *case) for code, (cases, _) in CASES.items() for case in cases],
@@ -303,14 +297,14 @@ def test_an_incident_takes_in_its_consequences_and_says_what_became_of_it(sequel
     ],
 )
 def test_the_audit_says_what_it_could_not_check(trace, code, text):
-    reasons = {gap.code: gap.reason for gap in audit(History.of(trace.records())).unchecked}
+    reasons = {gap.code: gap.reason for gap in audit(Links(History.of(trace.records()))).unchecked}
     assert text in reasons[code]
 
 
 def test_a_full_trace_leaves_nothing_unchecked_even_for_a_first_position():
     trace = ledgered().ask(depends_on=["/portfolio/Y"]).answer()
     trace.commit(action=action(effects={"/portfolio/Y": 1}), uses=[R1]).fill()
-    result = audit(History.of(trace.set(2, "/portfolio/Y", 1, outcome_ids=["x1"]).records()))
+    result = audit(Links(History.of(trace.set(2, "/portfolio/Y", 1, outcome_ids=["x1"]).records())))
     assert (result.findings, result.unchecked) == ([], [])
 
 
@@ -322,29 +316,11 @@ def test_a_change_that_a_bad_commit_does_not_explain_is_an_incident_of_its_own()
     ]
 
 
-@pytest.mark.parametrize(
-    ("sequel", "clause"),
-    [
-        (lambda trace: trace.fill(), "took"),
-        (lambda trace: trace.fill(status="partial", effects={X: 1}), "set out to take"),
-        (lambda trace: trace, "set out to take"),
-        (lambda trace: trace.fill(status="rejected"), "would have taken"),
-    ],
-)
-def test_a_cause_claims_no_more_than_the_fills_bear_out(sequel, clause):
-    weather = [{"id": "sky", "type": "observation", "text": "sunny", "valid_until": at(2)}]
-    trace = sequel(start(16).ask().answer(claims=weather).commit(buy=5, uses=[R1]))
-    history = History.of(trace.records())
-    cause = headline(Links(history), audit(history).findings)
-    assert cause.startswith('desk-1 relied on "sunny" from risk, but it expired')
-    assert cause.endswith(f", and its buy {clause} {X} from 16 to 21, above its limit of 18.")
-
-
 def test_a_wide_state_gets_few_checkpoints_though_some_patches_are_narrow():
     trace = Trace().snapshot(0, desk(market=dict.fromkeys(map(str, range(8000)), 1)))
     for version in range(1, 1200):
         trace.set(version, X if version % 2 else "/market/0", version % 10)
     history = History.of(trace.records())
-    audit(history)
+    audit(Links(history))
     assert 1 <= len(history.states._checkpoints) <= 3
     assert history.states.get(702)["market"]["0"] == 2

@@ -1,0 +1,141 @@
+"""What every check is given: one record's fact, with what several checks need of it."""
+
+from decimal import Decimal
+from functools import partial
+from typing import Generic, TypeVar
+
+from tracestore.replay.history.facts import (
+    ClaimFact,
+    CommitFact,
+    Fact,
+    RequestFact,
+    ResponseFact,
+    StateFact,
+)
+from tracestore.replay.history.fold import OPAQUE
+from tracestore.replay.history.links import Links
+from tracestore.replay.records.models import Disposition
+from tracestore.replay.rules import sources
+from tracestore.replay.rules.admission import STALE, admit_claim, rule_on
+from tracestore.replay.rules.evidence import Evidence, evidence, request_of, supersedes
+from tracestore.replay.rules.exposure import Breach, Exposure, Unreadable
+from tracestore.replay.rules.staleness import Drift, drift, with_mandate
+from tracestore.replay.text.wording import shown
+from tracestore.replay.values.codec import Json
+
+_Fact = TypeVar("_Fact", bound=Fact, covariant=True)
+Cited = tuple[ResponseFact, ClaimFact]
+
+
+class Case(Generic[_Fact]):
+    __slots__ = ("fact", "history", "links")
+
+    def __init__(self, links: Links, fact: _Fact) -> None:
+        self.links, self.history, self.fact = links, links.history, fact
+
+    def lost_since(self, earlier: Fact | None, until: Fact | None = None) -> bool:
+        """Whether the writer dropped records after `earlier`, up to this record or `until`.
+
+        The live gate has seen every record, so for it none is lost.
+        """
+        if not self.history.lost or self.links.is_live:
+            return False
+        start = earlier.position if earlier else -1
+        return self.history.loses_between(start, (until or self.fact).position)
+
+
+class StateCase(Case[StateFact]):
+    """A state version beside its predecessor. Either is None where it cannot be rebuilt."""
+
+    __slots__ = ("after", "before", "previous")
+
+    def __init__(self, links: Links, fact: StateFact) -> None:
+        self.links, self.history, self.fact = links, links.history, fact
+        states = links.history.states
+        self.previous = states.predecessor(fact.version)
+        self.before, self.after = states.get(self.previous), states.get(fact.version)
+
+
+class CommitCase(Case[CommitFact]):
+    __slots__ = ("breaches", "cited", "current", "doubts", "drift", "entries", "state")
+
+    def __init__(self, links: Links, fact: CommitFact) -> None:
+        self.links, self.history, self.fact = links, links.history, fact
+        self.entries = evidence(self.history, fact)
+        self.current = [item for item in self.entries if item.use.role == "current"]
+        """The entries that it relies on, less the faulty ones that a later answer supersedes."""
+        self.cited: dict[Cited, Disposition] = {
+            (item.response, claim): rule_on(self.history, claim, item.response, fact)[0]
+            for item in self.current
+            if item.response
+            for claim in item.claims
+        }
+        """The disposition of each claim in those."""
+        if len(self.current) > 1:
+            self._drop_superseded()
+        self.drift: Drift | None = None
+        if fact.acts:
+            pointers = with_mandate(fact.depends_on)
+            self.drift = drift(self.history, pointers, fact.bound, fact, fact.mandate_version)
+        self.hold_to(self.history.states.get(fact.current) if fact.effects else None)
+
+    def hold_to(self, state: Json) -> None:
+        """Judge the effects against the values and limits of `state`, or of none."""
+        self.state = state
+        self.breaches: list[Breach] = []
+        self.doubts: list[Unreadable] = []
+        if state is None:
+            return
+        limits = self.history.states.limits(state)
+        effects = {
+            at: number for at, added in self.fact.effects or () if (number := Decimal(added))
+        }
+        for exact in (False, True):
+            exposure = Exposure(state, partial(self.links.pending, self.fact, exact=exact))
+            self.breaches, self.doubts = exposure.judge(limits, effects)
+            if self.links.is_live or not any(breach.pending for breach in self.breaches):
+                break
+
+    def relied_on(self, *dispositions: Disposition) -> list[tuple[str, str, str]]:
+        """For each cited claim with one of these dispositions: its name, the cause, and why."""
+        return [
+            (
+                self.name(response, claim),
+                rule_on(self.history, claim, response, self.fact)[1],
+                admit_claim(self.history, claim, response, self.fact).reason,
+            )
+            for (response, claim), disposition in self.cited.items()
+            if disposition in dispositions
+        ]
+
+    def name(self, response: ResponseFact, claim: ClaimFact) -> str:
+        request = self.history.find(response.request_id, RequestFact)
+        source = f"{response.id} from {request.tool}" if request else response.id
+        if claim is OPAQUE:
+            return f"the answer {source}"
+        name, said = f"claim {claim.id} of {source}", sources.stated(self.history, claim, response)
+        return f"{shown(said.text, 120)} ({name})" if said and said.text else name
+
+    def _drop_superseded(self) -> None:
+        faulty = [item for item in self.current if self._is_faulty(item)]
+        if not faulty:
+            return
+        answered: dict[str, dict[RequestFact, None]] = {}
+        for item in self.current:
+            if item.claims and (request := request_of(self.history, item)):
+                answered.setdefault(request.tool, {})[request] = None
+        dropped = set()
+        for item in faulty:
+            request = request_of(self.history, item)
+            later = reversed(answered.get(request.tool, {})) if request else iter(())
+            if request and any(supersedes(self.history, one, request) for one in later):
+                dropped.add(request.id)
+        self.current = [item for item in self.current if item.request_id not in dropped]
+        self.cited = {
+            key: one for key, one in self.cited.items() if key[0].request_id not in dropped
+        }
+
+    def _is_faulty(self, item: Evidence) -> bool:
+        if item.response is None or not item.claims:
+            return True
+        return any(self.cited[item.response, claim] in STALE for claim in item.claims)

@@ -1,0 +1,60 @@
+"""The one declaration of a finding, from which the audit, the gate and the causes all work."""
+
+from bisect import insort
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, TypeVar, get_args
+
+from tracestore.replay.history.facts import Fact
+from tracestore.replay.rules.findings import Finding, Severity
+
+_Function = TypeVar("_Function", bound=Callable[[Any], Iterator[str]])
+
+
+class Check(NamedTuple):
+    code: str
+    severity: Severity
+    run: Callable[[Any], Iterator[str]]
+
+
+class MayBeLoss(str):
+    """The sentence for an instance that dropped records alone could have brought about.
+
+    An error whose every instance is one of these is reported as a warning.
+    """
+
+
+CHECKS: dict[type[Fact], list[Check]] = {}
+"""For each kind of fact, the gravest first."""
+SEVERITIES: dict[str, Severity] = {}
+"""By code."""
+_REFUSED: set[str] = set()
+
+
+def finding(
+    severity: Severity, *, on: type[Fact], code: str | None = None, refuse: bool = False
+) -> Callable[[_Function], _Function]:
+    """Declare a finding. Its code is the function's name, unless several functions share one.
+
+    The function takes the `Case` of one fact, and yields a whole sentence for each instance.
+    An enforcing gate refuses a commit with any error, or with a warning that says `refuse`.
+    """
+
+    def declare(function: _Function) -> _Function:
+        check = Check(code or function.__name__, severity, function)
+        SEVERITIES[check.code] = severity
+        if refuse:
+            _REFUSED.add(check.code)
+        gravity = get_args(Severity).index
+        insort(CHECKS.setdefault(on, []), check, key=lambda one: gravity(one.severity))
+        return function
+
+    return declare
+
+
+def is_refused(found: Finding) -> bool:
+    """Whether an enforcing gate refuses a commit that has this finding."""
+    return found.severity == "error" or found.code in _REFUSED
+
+
+def unless_lost(sentence: str, lost: bool) -> str:
+    return MayBeLoss(sentence) if lost else sentence

@@ -1,0 +1,211 @@
+"""What an order would bring each limit to, with everything that is pending counted in."""
+
+from collections.abc import Callable, Iterable, Iterator
+from decimal import Decimal
+from functools import reduce
+from typing import TypeAlias
+
+from msgspec import Struct
+
+from tracestore.replay.history.holds import Hold, Key, Pending, direction
+from tracestore.replay.history.mandate import Limit, Limits
+from tracestore.replay.text.wording import shown
+from tracestore.replay.values.amounts import EXACT, ZERO, amount, held, same_sign
+from tracestore.replay.values.codec import Json
+from tracestore.replay.values.pointers import MISSING, matches, moved, value_at
+
+ONE = Decimal(1)
+PendingAt: TypeAlias = Callable[[Iterable[str] | None], Pending]
+"""What is pending at these pointers, or else at all."""
+
+
+class Breach(Struct, frozen=True):
+    """A limit that an order would break. The amounts are in the limit's own unit."""
+
+    limit: Limit
+    pointer: str
+    """The first of the order's pointers that the limit covers."""
+    held: Decimal
+    """What the state alone gives."""
+    effect: Decimal
+    total: Decimal
+    how: str
+    pending: tuple[tuple[Key, Hold], ...] = ()
+    """What was counted beside the state and the order, in units of each position."""
+
+    @property
+    def subject(self) -> str:
+        return self.limit.subject(self.pointer)
+
+    def sources(self, *lanes: str) -> list[str]:
+        """The ids of the first few orders, fills or polls that were counted in these lanes."""
+        holds = (hold for (_, lane), hold in self.pending if lane in lanes)
+        return list(dict.fromkeys(id for hold in holds for id, _ in hold.first))
+
+
+class Unreadable(Exception):
+    """A value that a limit needs is no amount. The message is a clause that says which."""
+
+    def __init__(self, pointer: str, value: Json, *, price: bool = False) -> None:
+        told = "is absent" if value is MISSING else f"is {shown(value)}, which is no amount"
+        super().__init__(f"{'the price at ' if price else ''}{pointer} {told}")
+        self.pointer, self.is_price = pointer, price
+
+
+class Exposure:
+    """One state and what is pending beside it. With no `pending_at`, nothing is."""
+
+    def __init__(self, state: Json, pending_at: PendingAt | None = None) -> None:
+        self._state = state
+        self._pending_at: PendingAt = pending_at or (lambda _: {})
+
+    def judge(
+        self, limits: Limits, effects: dict[str, Decimal]
+    ) -> tuple[list[Breach], list[Unreadable]]:
+        """The limits that `effects` would break, and the values that kept one from being judged."""
+        breaches, doubts = [], []
+        for limit, own in self._pressed(limits, effects):
+            try:
+                if breach := self._breach(limit, own):
+                    breaches.append(breach)
+            except Unreadable as doubt:
+                doubts.append(doubt)
+        return breaches, doubts
+
+    def measure(self, limit: Limit, pointer: str, prices: Json = None) -> Decimal:
+        """What the state alone gives, at the prices of another state if that is given."""
+        priced = self if prices is None else Exposure(prices)
+        pointers = self.members(limit) if limit.total else [pointer]
+        values = [priced._valued(limit, at, self._quantity(at)) for at in pointers]
+        return _sum(map(Decimal.copy_abs, values) if limit.total == "gross" else values)
+
+    def members(self, limit: Limit) -> list[str]:
+        return [pointer for pointer, _, _ in moved(limit.path, MISSING, self._state)]
+
+    def _pressed(
+        self, limits: Limits, effects: dict[str, Decimal]
+    ) -> Iterator[tuple[Limit, dict[str, Decimal]]]:
+        """Each limit with the effects that it takes together."""
+        for pointer, effect in effects.items():
+            for limit in limits.covering(pointer, self._state):
+                bounded = limit.price or (limit.max if effect > 0 else limit.min) is not None
+                if limit.total is None and bounded:
+                    yield limit, {pointer: effect}
+        for limit in limits.derived:
+            own = {at: n for at, n in effects.items() if matches(limit.path, at, self._state)}
+            if limit.total and own:
+                yield limit, own
+
+    def _breach(self, limit: Limit, own: dict[str, Decimal]) -> Breach | None:
+        if limit.total == "gross" and not limit.per_order:
+            return self._gross(limit, own)
+        if limit.price and limit.total is None and self._only_reduces(limit, own):
+            return None
+        values = [self._valued(limit, pointer, effect) for pointer, effect in own.items()]
+        effect = _sum(map(Decimal.copy_abs, values) if limit.total == "gross" else values)
+        beyond = limit.above if effect > 0 else limit.below
+        if not effect or (limit.max if effect > 0 else limit.min) is None:
+            return None
+        first = next(iter(own))
+        if limit.per_order:
+            how = beyond(effect)
+            return Breach(limit, first, ZERO, effect, effect, how) if how else None
+        pending = self._pending_at(None if limit.total else own)
+        total = alone = self.measure(limit, first)
+        counted: list[tuple[Key, Hold]] = []
+        for pointer in self._with_pending(limit, pending):
+            way = effect if self._price(limit, pointer) >= 0 else effect.copy_negate()
+            holds = _toward(pending, pointer, way)
+            counted += holds
+            total = EXACT.add(total, self._valued(limit, pointer, _total(holds)))
+        total = EXACT.add(total, effect)
+        how = beyond(total)
+        return Breach(limit, first, alone, effect, total, how, tuple(counted)) if how else None
+
+    def _only_reduces(self, limit: Limit, own: dict[str, Decimal]) -> bool:
+        """Whether the order moves away from the only bound, so that it needs no price."""
+        [(pointer, effect)] = own.items()
+        if (limit.max if effect > 0 else limit.min) is not None:
+            return False
+        price = amount(value_at(self._state, limit.price_pointer(pointer) or ""))
+        return price is None or price >= 0
+
+    def _gross(self, limit: Limit, own: dict[str, Decimal]) -> Breach | None:
+        """Each position counts at the larger size that its open buys or open sales could give."""
+        pending = self._pending_at(None)
+        before = {at: self._reach(pending, at)[0] for at in own}
+        after = {at: self._reach(pending, at, effect)[0] for at, effect in own.items()}
+        if limit.max is None or after == before:
+            return None
+        done = {at: self._reach(pending, at, ZERO, effect)[0] for at, effect in own.items()}
+        was, worst, filled = (self._size(limit, sizes) for sizes in (before, after, done))
+        if filled <= was:
+            return None  # Its legs together bring the total down.
+        sizes, counted = {}, []
+        for pointer in dict.fromkeys(
+            [*own, *self.members(limit), *self._with_pending(limit, pending)]
+        ):
+            sizes[pointer], holds = self._reach(pending, pointer, own.get(pointer, ZERO))
+            counted += holds
+        total, first = self._size(limit, sizes), next(iter(own))
+        if (how := limit.above(total)) is None:
+            return None
+        alone, effect = self.measure(limit, first), EXACT.subtract(worst, was)
+        return Breach(limit, first, alone, effect, total, how, tuple(counted))
+
+    def _reach(
+        self, pending: Pending, pointer: str, order: Decimal = ZERO, fill: Decimal = ZERO
+    ) -> tuple[Decimal, list[tuple[Key, Hold]]]:
+        """The largest size that a position could come to, with one more open order or fill."""
+        start, ends = EXACT.add(self._quantity(pointer), fill), []
+        for way in (ONE, -ONE):
+            holds = _toward(pending, pointer, way) if pending else []
+            end = _sum([start, _total(holds), order if same_sign(order, way) else ZERO])
+            ends.append((end.copy_abs(), holds))
+        return max(ends, key=lambda end: end[0])
+
+    def _size(self, limit: Limit, sizes: dict[str, Decimal]) -> Decimal:
+        return _sum(self._valued(limit, at, size).copy_abs() for at, size in sizes.items())
+
+    def _with_pending(self, limit: Limit, pending: Pending) -> list[str]:
+        pointers = dict.fromkeys(pointer for pointer, _ in pending)
+        return [pointer for pointer in pointers if matches(limit.path, pointer, self._state)]
+
+    def _quantity(self, pointer: str) -> Decimal:
+        if (number := held(value := value_at(self._state, pointer))) is None:
+            raise Unreadable(pointer, value)
+        return number
+
+    def _price(self, limit: Limit, pointer: str) -> Decimal:
+        if (at := limit.price_pointer(pointer)) is None:
+            return ONE
+        if (price := amount(value := value_at(self._state, at))) is None:
+            raise Unreadable(at, value, price=True)
+        return price
+
+    def _valued(self, limit: Limit, pointer: str, quantity: Decimal) -> Decimal:
+        if limit.price is None or not quantity:
+            return quantity
+        return EXACT.multiply(quantity, self._price(limit, pointer))
+
+
+def _toward(pending: Pending, pointer: str, way: Decimal) -> list[tuple[Key, Hold]]:
+    """What is pending at `pointer` for an order that goes `way`. Opposite orders do not net.
+
+    A fill that is not booked yet has happened, so it counts whichever way it went. A poll that
+    shows more than the state is taken to show open orders' fills, as far as there are any.
+    """
+    unbooked: Key = pointer, "unbooked"
+    holds = [(unbooked, pending[unbooked])] if unbooked in pending else []
+    keys: list[Key] = [direction(pointer, way), (pointer, "polled")]
+    ahead = [(key, pending[key]) for key in keys if key in pending]
+    ahead = [(key, hold) for key, hold in ahead if same_sign(hold.total, way)]
+    return [*holds, max(ahead, key=lambda one: one[1].total.copy_abs())] if ahead else holds
+
+
+def _total(holds: list[tuple[Key, Hold]]) -> Decimal:
+    return _sum(hold.total for _, hold in holds)
+
+
+def _sum(numbers: Iterable[Decimal]) -> Decimal:
+    return reduce(EXACT.add, numbers, ZERO)
