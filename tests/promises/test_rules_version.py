@@ -10,6 +10,7 @@ from tracestore import Store
 
 DIGESTS = {
     1: "10bb9581feb09c73",
+    2: "ff2d618931277880",
 }
 """By rules version. A released entry never changes: raise the version, and add one."""
 
