@@ -84,6 +84,8 @@ class History:
         """How many records were dropped before each record that says so."""
         self.inferred: set[str] = set()
         """The records whose times an importer made up."""
+        self.import_gaps: Mapping[str, list[str]] = {}
+        """What the records' importer could not tell: the names under each code of `unchecked`."""
         self.polls: dict[str, Effects] = {}
         """For each state that tells of a poll, what the venue said was held."""
         self._clocks: dict[str, datetime] = {}

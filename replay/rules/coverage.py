@@ -207,6 +207,7 @@ class Coverage:
                 self._pattern(str(pattern), last)
         found: dict[str, Collection[object]] = {**gaps, "unmatched_volatile": self._volatile}
         found["unclosed_run"] = [id for id in gaps["unclosed_run"] if id not in self._closed]
+        found |= history.import_gaps
         stateless = history.current is None
         if stateless:
             found |= {"before_state": (), "unbooked_fill": (), "missing_version": ()}

@@ -120,6 +120,11 @@ REASONS = {
         "`outcome_ids` of the state that includes it.",
     ),
     "lost_records": ("record", "The writer dropped {count}, before {names}."),
+    "dropped_attributes": (
+        "span",
+        "The SDK dropped attributes from {count} ({names}), so a binding, a prompt or a result may "
+        "be missing there. Raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT.",
+    ),
     "inferred_times": (
         "record",
         "The times of {count} were made up on import, so they say nothing about latency.",

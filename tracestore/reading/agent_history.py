@@ -6,6 +6,7 @@ from operator import index
 from tracestore.log.errors import StoreDamaged, damaged_record
 from tracestore.log.log import Log
 from tracestore.log.rows import Entry
+from tracestore.reading.span_runs import SpanRuns
 from tracestore.replay.errors import NewerFormat, TracestoreError, nearest
 from tracestore.replay.history.facts import Fact
 from tracestore.replay.history.fold import History
@@ -45,18 +46,22 @@ def read_agent(
     Bodies stay in the log until asked for. `see` is shown each record's position and outline, in
     the agent's order. Raises TracestoreError if the log had no such agent then.
     """
+    runs = SpanRuns()
 
     def load(id: str) -> Record:
         entry = log.find(agent, id)
         if entry is None:
             raise StoreDamaged(f"{log.name} has lost track of {id}. Run `tracestore verify`.")
-        return record_in(entry)
+        return runs.regrouped(record_in(entry))
 
     history, upto = History(agent, load), position(log, known_at)
-    for entry in log.ordered(agent, upto=upto):
-        history.add(outline := record_in(entry, read_outline))
+    entries = log.ordered(agent, upto=upto)
+    stored = ((entry.seq, record_in(entry, read_outline), entry.body) for entry in entries)
+    for seq, outline in runs.read(stored):
+        history.add(outline)
         if see:
-            see(entry.seq, outline)
+            see(seq, outline)
+    history.import_gaps = {"dropped_attributes": runs.stripped}
     if not history.facts:
         log.require_agent(agent, upto)
     return Links(history)
