@@ -4,9 +4,12 @@ import asyncio
 import json
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from statistics import median, quantiles
 
 from tests.benchmarks.measure import Figure, process
+from tests.databases import running_server, server_programs
 from tracestore import Recorder
 
 ROUNDS = 9
@@ -160,6 +163,45 @@ def latencies(work, count):
         yield Figure(f"{name}, 99th percentile", quantiles(times, n=100)[98] * 1e6, "us")
 
 
+def commit_rate(target, threads, seconds, shared):
+    """Durable commits a second. The threads use one recorder, or else each has its own."""
+
+    def commit_until_the_end(rec):
+        done = 0
+        while time.perf_counter() < end:
+            with rec.decision() as d:
+                done += d.commit_sync("buy", effects={"/portfolio/S1": 1}, timeout=60).durable
+        return done
+
+    with ExitStack() as stack, ThreadPoolExecutor(threads) as pool:
+        agents = [f"desk-{number}" for number in range(1 if shared else threads)]
+        recorders = [stack.enter_context(Recorder(target, agent)) for agent in agents]
+        for rec in recorders:
+            rec.state(desk())
+            assert rec.flush(60)
+        start = time.perf_counter()
+        end = start + seconds
+        done = sum(pool.map(commit_until_the_end, recorders * (threads if shared else 1)))
+        return done / (time.perf_counter() - start)
+
+
+def shared_commits(name, target, seconds):
+    """One thread and eight take turns, and each ratio is the median over the rounds."""
+    ways = {"one": (1, True), "one recorder": (8, True), "8 recorders": (8, False)}
+    rounds = [
+        {way: commit_rate(target, count, seconds, shared) for way, (count, shared) in ways.items()}
+        for _ in range(5)
+    ]
+    for way in list(ways)[1:]:
+        many, one = (median(rates[which] for rates in rounds) for which in (way, "one"))
+        yield Figure(
+            f"durable commits on {name}, 8 threads on {way}, against one thread",
+            median(rates[way] / rates["one"] for rates in rounds),
+            at_least=2,
+            detail=f"{many:,.0f} a second against {one:,.0f}",
+        )
+
+
 def trade(path, records):
     """A loop of twenty records a turn, with a late answer, an inbox and a fill in each."""
     question, result = payloads(3)
@@ -192,6 +234,10 @@ def run(work, scale):
     for rows in (3, 200):
         yield from against_spans(work, rows, max(int(250 * scale), 20))
     yield from latencies(work, max(int(2000 * scale), 100))
+    yield from shared_commits("SQLite", work / "commits.db", max(scale, 0.3))
+    if server_programs():
+        with running_server() as server:
+            yield from shared_commits("PostgreSQL", server.new_database(), max(scale, 0.3))
     yield from memory(work, int(1_000_000 * scale))
 
 
