@@ -130,7 +130,12 @@ class CallCore:
         if self.sent.deadline is None:
             return None
         with self._journal.lock:
-            return (self.sent.deadline - self._journal.now()).total_seconds()
+            now = self._journal.now()
+            real = self._journal.real(now)
+        if real != now and self.sent.noted:  # A clock that steps back must not lengthen the wait.
+            request = self.sent.noted.stored
+            real = max(real, request.clock_at or request.at)
+        return (self.sent.deadline - real).total_seconds()
 
     def raised(self, error: BaseException) -> None:
         """Record a tool's exception, and keep it for `ask` to raise if that is still waiting."""

@@ -1,7 +1,7 @@
-"""The recorder's time, which never goes back."""
+"""The recorder's time, which never goes back, and the system's, which may."""
 
 import time
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from tracestore.replay.values.times import from_micros
 
@@ -9,15 +9,20 @@ from tracestore.replay.values.times import from_micros
 class Clock:
     """The system's time, held to `not_before` (microseconds since 1970) and to its own past.
 
-    While it is ahead of the system it runs 1% slow, and does not stand still: deadlines then
-    still pass, and the two meet again.
+    While it is ahead of the system it runs 1% slow, and does not stand still: records then keep
+    their spacing, and the two meet again.
     """
 
     def __init__(self, not_before: int = 0) -> None:
-        self._last, self._ticks = not_before * 1000, time.monotonic_ns()
+        self._last, self._ticks, self._lead = not_before * 1000, time.monotonic_ns(), 0
 
     def __call__(self) -> datetime:
-        ticks = time.monotonic_ns()
+        ticks, system = time.monotonic_ns(), time.time_ns()
         elapsed, self._ticks = ticks - self._ticks, ticks
-        self._last = max(time.time_ns(), self._last + elapsed - elapsed // 100)
-        return from_micros(self._last // 1000)
+        now = system if system >= self._last else self._last + elapsed - elapsed // 100
+        self._last, self._lead = now, now // 1000 - system // 1000
+        return from_micros(now // 1000)
+
+    def real(self, at: datetime) -> datetime:
+        """What the system's clock showed at the reading `at`, which must be a recent one."""
+        return at - timedelta(microseconds=self._lead) if self._lead else at

@@ -44,7 +44,7 @@ class DecisionCore:
                 thread=thread,
                 snapshot_version=current.number,
                 mandate_version=current.mandate,
-                expires_at=None if life is None else now + timedelta(seconds=life),
+                expires_at=None if life is None else journal.real(now) + timedelta(seconds=life),
                 plan=stored(plan),
                 meta=stored(meta),
             )

@@ -8,6 +8,7 @@ from datetime import datetime
 from typing import Any, Generic, TypeAlias, TypeVar, cast
 
 from tracestore.log.rows import Row
+from tracestore.recorder.clock import Clock
 from tracestore.recorder.sink import Parcel, Sink
 from tracestore.recorder.values import stored
 from tracestore.replay.errors import TracestoreError
@@ -27,12 +28,17 @@ Redact: TypeAlias = Callable[[dict[str, Any]], Mapping[str, Any] | None]
 _Kind = TypeVar("_Kind", bound=Record)
 
 _LINKS = (
-    *("kind", "agent", "id", "at", "decision_id", "request_id", "commit_id", "phase", "thread"),
+    *("kind", "agent", "id", "at", "clock_at"),
+    *("decision_id", "request_id", "commit_id", "phase", "thread"),
     *("version", "snapshot_version", "deadline", "expires_at", "uses", "outcome_ids"),
 )
 """The recorder's own fields, which a hook that scrubs every long number must not break."""
 
 logger = logging.getLogger("tracestore")
+
+
+def _same(at: datetime) -> datetime:
+    return at
 
 
 class Noted(Generic[_Kind]):
@@ -70,6 +76,8 @@ class Journal:
         redact: Redact | None = None,
     ) -> None:
         self.agent, self.sink, self.now, self.prefix = agent, sink, now, prefix
+        self.real: Callable[[datetime], datetime] = now.real if isinstance(now, Clock) else _same
+        """What the system's clock showed at a reading of `now`. Deadlines count from that."""
         self.redact = redact
         self.adjust: Callable[[dict[str, Any]], object] | None = None
         """May change the fields of each record in place, before anything reads them."""
@@ -105,6 +113,8 @@ class Journal:
         """A valid record, from fields that are exact JSON or times. Raises InvalidRecord."""
         data = {name: value for name, value in fields.items() if value is not None}
         data.update(kind=kind.__name__.lower(), agent=self.agent, id=id, at=at or self.now())
+        if (real := self.real(data["at"])) != data["at"]:
+            data["clock_at"] = real
         if self.adjust:
             self.adjust(data)
         return cast(_Kind, parse_record(data, DECODED))
@@ -148,6 +158,7 @@ class Journal:
         """
         self.notice_discards()
         hooked = self.adjust or self.redact or self.lost or self.closed
+        valid = valid and self.real(fields["at"]) == fields["at"]
         if valid and not hooked and len(text or b"") < MAX_RECORD_BYTES // 2:
             name = kind.__name__.lower()
             data = {"kind": name, "agent": self.agent}

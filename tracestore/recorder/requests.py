@@ -61,7 +61,7 @@ def send(
         id, now = journal.new_id("q"), journal.now()
         # With no version of its own, a request counts as asked about the current state.
         bound = core.state.current if decision.bound.number is None else decision.bound
-        deadline = None if wait is None else now + timedelta(seconds=wait)
+        deadline = None if wait is None else journal.real(now) + timedelta(seconds=wait)
         fields = {
             "id": id,
             "at": now,
