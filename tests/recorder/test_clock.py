@@ -2,6 +2,7 @@
 
 import time
 from datetime import UTC, datetime, timedelta
+from itertools import cycle
 
 import pytest
 
@@ -104,8 +105,16 @@ def test_a_redaction_hook_cannot_change_the_real_time(path, system):
 
 def test_a_sound_clock_adds_nothing_to_a_record(path, monkeypatch):
     """Nor does a thread that is put aside between its looks at the two clocks."""
-    ticks, real = iter(range(0, 10**15, 10**9)), time.monotonic_ns
-    monkeypatch.setattr(time, "monotonic_ns", lambda: real() + next(ticks))
+    pauses, real = cycle([(0.07, 0), (0, 0), (0, 0.07), (0, 0)]), time.time_ns
+
+    def slow_reading():
+        before, after = next(pauses)
+        time.sleep(before)
+        now = real()
+        time.sleep(after)
+        return now
+
+    monkeypatch.setattr(time, "time_ns", slow_reading)
     with Recorder(path, "desk-1") as rec:
         rec.state(desk())
         rec.decision().ask_sync(dict)

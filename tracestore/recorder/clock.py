@@ -5,6 +5,9 @@ from datetime import datetime, timedelta
 
 from tracestore.replay.values.times import from_micros
 
+_COARSEST_NS = 50_000_000
+"""A system's clock may seem to lag by this much only because it moves in steps."""
+
 
 class Clock:
     """The system's time, held to `not_before` (microseconds since 1970) and to its own past.
@@ -17,9 +20,12 @@ class Clock:
         self._last, self._ticks, self._lead = not_before * 1000, time.monotonic_ns(), 0
 
     def __call__(self) -> datetime:
-        ticks, system = time.monotonic_ns(), time.time_ns()
-        elapsed, self._ticks = ticks - self._ticks, ticks
-        now = system if system >= self._last else self._last + elapsed - elapsed // 100
+        # In this order, a pause between two of the readings can only make `elapsed` too short.
+        elapsed = time.monotonic_ns() - self._ticks
+        system, self._ticks = time.time_ns(), time.monotonic_ns()
+        now = self._last + elapsed - elapsed // 100
+        if system >= self._last and system >= now - _COARSEST_NS:
+            now = system
         self._last, self._lead = now, now // 1000 - system // 1000
         return from_micros(now // 1000)
 
