@@ -53,6 +53,7 @@ if TYPE_CHECKING:
         Action,
         Check,
         Claim,
+        CommitPrompt,
         Decision,
         LedgerEntry,
         Outcome,
@@ -89,6 +90,7 @@ __all__ = [
     "Claim",
     "ClaimAdmission",
     "Commit",
+    "CommitPrompt",
     "CommitRefused",
     "Conflict",
     "Decision",
@@ -174,7 +176,7 @@ _MODULES = {
     "replay.explain.why": "ValueChange",
     "replay.values.pointers": "MISSING",
     "replay.records.models": (
-        "Action Check Claim Decision LedgerEntry Outcome Record "
+        "Action Check Claim CommitPrompt Decision LedgerEntry Outcome Record "
         "Request Response Run State Use Validation"
     ),
     "replay.values.comparison": "Change",

@@ -4,10 +4,10 @@ from copy import deepcopy
 
 from tracestore.replay.desk.claims import Place, read
 from tracestore.replay.desk.model import Arguments, Desk, Shows, Tool
-from tracestore.replay.desk.templates import Unfilled, only_name, stem
+from tracestore.replay.desk.templates import Unfilled, only_name
 from tracestore.replay.values.amounts import amount
 from tracestore.replay.values.codec import Json, dumps
-from tracestore.replay.values.pointers import MISSING, Tokens, member, moved, tokens, value_at
+from tracestore.replay.values.pointers import MISSING, Tokens, member, moved, stem, tokens, value_at
 
 
 def output_on(

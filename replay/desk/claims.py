@@ -6,15 +6,15 @@ from datetime import datetime
 
 from tracestore.replay.desk.model import Arguments, Desk, Shows, Tool
 from tracestore.replay.desk.outputs import readings
-from tracestore.replay.desk.templates import Unfilled, stem, with_names
+from tracestore.replay.desk.templates import Unfilled, with_names
+from tracestore.replay.history.fold import OPAQUE, UNREAD
 from tracestore.replay.values.amounts import EXACT, amount
 from tracestore.replay.values.codec import Json
-from tracestore.replay.values.pointers import MISSING, Tokens, member, tokens
+from tracestore.replay.values.pointers import MISSING, Tokens, member, stem, tokens
 from tracestore.replay.values.times import format_time
 
-CONCLUSION = "output"
-UNREAD = "unread"
-"""The claim of an output in which `shows` found nothing. Other observations go by pointer."""
+CONCLUSION = OPAQUE.id
+"""The id of a conclusion. An observation has its pointer as its id."""
 
 
 @dataclass(frozen=True, slots=True)

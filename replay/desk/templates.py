@@ -128,12 +128,6 @@ class AmountTemplate:
         return EXACT.multiply(product, self.factor)
 
 
-def stem(pattern: str) -> str:
-    """The pointer to the object in which every match of `pattern` lies."""
-    steps = pattern.split("/")
-    return "/".join(steps[: steps.index("*")]) if "*" in steps else pattern
-
-
 def with_names(pattern: str, names: tuple[str, ...]) -> str:
     """`pattern` with its first `*`s replaced by `names`, in order."""
     left = list(reversed(names))

@@ -143,6 +143,11 @@ def _stale_claim(case: CommitCase) -> tuple[str, list[Change]] | None:
     if not stale:
         return None
     response, claim, admission = max(stale, key=lambda one: _blame(case, one[2]))
+    if case.fact.prompt:
+        results = dict.fromkeys(_result(case, one) for one in (response, *(s[0] for s in stale)))
+        first, *others = results
+        also = f" (and on {listed(others, 3)}, also stale)" if others else ""
+        return f"relied on {first}{also}, but {admission.reason}", admission.changes
     relied = f"relied on {_told(case, response, claim)}"
     if len(admission.changes) != 1 or rule_on(history, claim, response, case.fact)[1] == "range":
         return f"{relied}, but {admission.reason}", admission.changes
@@ -150,6 +155,12 @@ def _stale_claim(case: CommitCase) -> tuple[str, list[Change]] | None:
     went = f"{change.path} had gone from {shown(change.before)} to {shown(change.after)}"
     cached = rule_on(history, claim, response, case.fact)[1] == "cached"
     return f"{relied}, but {went} since {'its source was read' if cached else 'it asked'}", [change]
+
+
+def _result(case: CommitCase, response: ResponseFact) -> str:
+    request = case.history.find(response.request_id, RequestFact)
+    assert request is not None
+    return f"the result {response.id} from {request.tool}"
 
 
 def _told(case: CommitCase, response: ResponseFact, claim: ClaimFact) -> str:

@@ -57,6 +57,8 @@ def _decision(record: Decision, history: History) -> str:
     commit = history.find(record.id, CommitFact)
     bound = commit.bound if commit else record.snapshot_version
     text = f"{record.phase} {record.decision_id}"
+    if record.phase == "proposed":
+        return f"the model asked for an order in {record.decision_id}"
     if bound is not None:
         text += f" on version {bound}"
     if record.action:

@@ -100,9 +100,11 @@ class Executions:
         self.orders.add(report)
 
     def _other(self, fact: Fact) -> None:
-        if type(fact) is RequestFact:
+        if type(fact) is RequestFact and not fact.in_loop:
             self.orders.asked(fact.decision.id, fact.id, fact.tool)
         elif type(fact) is ResponseFact:
+            if any(claim.shown for claim in fact.claims):
+                self.holds.mark(fact.position)
             self.orders.replied(fact.request_id, answered=fact.is_answer)
         elif type(fact) is ValidationFact and fact.validator == GATE and not fact.passed:
             # The gate gave up on the commit's write, which then landed after all.

@@ -29,6 +29,8 @@ class Settings(Struct, frozen=True, gc=False):
     """The run promised that every order would get its outcome."""
     max_age: tuple[tuple[ClaimType, Decimal], ...] = ()
     """Types of claim with their greatest ages, in seconds."""
+    tools: frozenset[str] | None = None
+    """The tools that its desk describes, if it has a desk."""
 
     def tolerance(self, pointer: str) -> Decimal | None:
         """The ledger's tolerance at `pointer`, or None if that is not in the ledger."""
@@ -74,6 +76,20 @@ class RunEndFact(Fact):
     """The run closed in good order."""
 
 
+class Shown(Struct, frozen=True, gc=False):
+    """A claim that the state has `value`, which is JSON, at a pointer or a pattern."""
+
+    pointer: str
+    value: bytes
+    tolerance: Decimal
+
+
+class PromptFact(Struct, frozen=True, gc=False):
+    orders: tuple[str, ...]
+    unrecorded: tuple[str, ...]
+    repeats: str | None
+
+
 class ClaimFact(Struct, frozen=True, gc=False):
     id: str
     type: ClaimType
@@ -81,6 +97,7 @@ class ClaimFact(Struct, frozen=True, gc=False):
     source_at: datetime | None = None
     valid_until: datetime | None = None
     holds_while: tuple[Limit, ...] = ()
+    shown: Shown | None = None
 
 
 class UseFact(Struct, frozen=True, gc=False):
@@ -98,6 +115,8 @@ class RequestFact(Fact):
     depends_on: Pointers | None
     deadline: datetime | None
     is_model: bool = False
+    in_loop: bool = False
+    """Whether a model asked for it in a tool loop, whose adapter reports on its own orders."""
 
     @property
     def bound(self) -> int | None:
@@ -137,6 +156,7 @@ class CommitFact(Fact):
     uses: tuple[UseFact, ...] | None
     order_id: str | None = None
     needs: tuple[str, ...] = ()
+    prompt: PromptFact | None = None
 
     @property
     def acts(self) -> bool:
@@ -178,6 +198,10 @@ class OutcomeFact(Fact):
     @property
     def amends(self) -> bool:
         return self.status in AMENDMENTS
+
+    def follows(self, version: int | None, at: datetime) -> bool:
+        """Whether it came too late to be in `version`, about which something was asked at `at`."""
+        return self.at > at if self.current is None or version is None else self.current >= version
 
 
 class StateFact(Fact):

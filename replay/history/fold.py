@@ -20,11 +20,13 @@ from tracestore.replay.history.facts import (
     Fact,
     OutcomeFact,
     Pointers,
+    PromptFact,
     RefusalFact,
     RequestFact,
     ResponseFact,
     RunEndFact,
     Settings,
+    Shown,
     StateFact,
     StepFact,
     UseFact,
@@ -36,6 +38,7 @@ from tracestore.replay.records.fields import external_id
 from tracestore.replay.records.models import (
     ANSWERS,
     Claim,
+    CommitPrompt,
     Decision,
     Outcome,
     Record,
@@ -50,9 +53,12 @@ from tracestore.replay.records.refusals import refused_commit
 from tracestore.replay.values.amounts import ZERO, amount
 from tracestore.replay.values.codec import Json, encode
 from tracestore.replay.values.comparison import fingerprint
+from tracestore.replay.values.pointers import stem
 
 OPAQUE = ClaimFact("output", "conclusion", ("",))
 """The one claim of an answer that states none."""
+UNREAD = "unread"
+"""The id of the observation that stands for an output in which a desk's `shows` found nothing."""
 
 _SHORT_PATCH = 400
 _MOST_SHARED = 10_000
@@ -88,6 +94,8 @@ class History:
         """What the records' importer could not tell: the names under each code of `unchecked`."""
         self.polls: dict[str, Effects] = {}
         """For each state that tells of a poll, what the venue said was held."""
+        self.links: Callable[[], Any] | None = None
+        """Gives the `Links` that were last made of it, for `links_of`."""
         self._clocks: dict[str, datetime] = {}
         self._losses: list[int] = []
         self._times: list[datetime] = []
@@ -139,6 +147,7 @@ class History:
 
     def add(self, record: Record) -> Fact:
         """Fold in the next record in the agent's order: by `at`, then by log position."""
+        self.links = None
         if self._held is not None:
             self._held[record.id] = record
         if record.lost_before:
@@ -163,6 +172,7 @@ class History:
             self._pointers(record.depends_on),
             record.deadline,
             record.type == "model",
+            record.call_id is not None,
         )
         _raise_current(fact, record.snapshot_version)
         _end(displaced, fact)
@@ -210,7 +220,8 @@ class History:
             fact = StepFact(*place, decision, record.phase)
         _raise_current(fact, record.snapshot_version)
         _end(displaced, fact)
-        if record.phase != "opened":
+        goes_on = type(fact) is CommitFact and fact.prompt is not None and fact.acts
+        if record.phase not in ("opened", "proposed") and not goes_on:
             _end(decision, fact)
             if self._open.get(decision.thread) is decision:
                 del self._open[decision.thread]
@@ -241,7 +252,12 @@ class History:
             uses,
             action and action.order_id,
             self._share(tuple(action.needs)) if action and action.needs else (),
+            record.prompt and self._prompt(record.prompt),
         )
+
+    def _prompt(self, prompt: CommitPrompt) -> PromptFact:
+        orders = tuple(map(self._known_id, prompt.orders or ()))
+        return PromptFact(orders, self._share(tuple(prompt.unrecorded or ())), prompt.repeats)
 
     def _validation(self, record: Validation, place: _Place) -> Fact:
         fact = ValidationFact(
@@ -344,8 +360,13 @@ class History:
         for claim in claims:
             times = claim.source_at, claim.valid_until
             ranges = [Limit(r.path, amount(r.min), amount(r.max)) for r in claim.holds_while or ()]
-            pointers = self._pointers(claim.depends_on)
-            facts.append(ClaimFact(intern(claim.id), claim.type, pointers, *times, tuple(ranges)))
+            pointers, shown = self._pointers(claim.depends_on), None
+            if claim.shows is not None:
+                slack = amount(claim.tolerance) or ZERO
+                shown = Shown(intern(claim.shows), encode(claim.value), slack)
+                pointers = self._pointers([stem(claim.shows)])
+            id = intern(claim.id)
+            facts.append(ClaimFact(id, claim.type, pointers, *times, tuple(ranges), shown))
             dated = dated or any(times)
         return tuple(facts) if dated else self._share(tuple(facts))
 
@@ -371,7 +392,12 @@ _FOLDS: dict[str, Callable[[History, Any, _Place], Fact]] = {
 def settings_of(run: Run) -> Settings:
     ledger = [(entry.path, amount(entry.tolerance) or ZERO) for entry in run.ledger or ()]
     ages = [(type, Decimal(seconds)) for type, seconds in (run.max_age or {}).items()]
-    return Settings(run.id, tuple(run.volatile or ()), tuple(ledger), run.orders, tuple(ages))
+    tools = None
+    if run.desk is not None:
+        entries = run.desk.get("tools")
+        tools = frozenset(filter(entries.get, entries) if type(entries) is dict else ())
+    own = tuple(run.volatile or ()), tuple(ledger), run.orders, tuple(ages)
+    return Settings(run.id, *own, tools)
 
 
 def outcome_fact(record: Outcome, settings: Settings) -> OutcomeFact:

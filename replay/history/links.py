@@ -1,7 +1,8 @@
 """The links from a commit to its order, validations and outcomes, and from fills to states."""
 
+import weakref
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from functools import cached_property
 from operator import attrgetter, itemgetter
@@ -11,6 +12,7 @@ from tracestore.replay.history.executions import Executions
 from tracestore.replay.history.facts import (
     CommitFact,
     Effects,
+    Fact,
     OutcomeFact,
     RefusalFact,
     StateFact,
@@ -40,6 +42,7 @@ class Links:
 
     def __init__(self, history: History, live: Orders | None = None) -> None:
         self.history, self._live = history, live
+        history.links = weakref.ref(self)
 
     @property
     def is_live(self) -> bool:
@@ -85,6 +88,21 @@ class Links:
                 if key in pending:
                     pending[key] = _less(pending[key], early)
         return pending
+
+    def pending_at(self, fact: Fact, pointer: str) -> Pending:
+        """What was pending at one pointer, at a commit or at an answer that shows a value."""
+        if isinstance(fact, CommitFact) and (fact.acts or self._live is not None):
+            return self.pending(fact, [pointer])
+        return self.executions.holds.at(fact.position, [pointer])
+
+    def order_named(self, commit_id: str) -> Order | None:
+        return (self._live or self.executions.orders).all.get(commit_id)
+
+    def fills_before(self, pointer: str, fact: Fact) -> Iterator[tuple[Report, Decimal]]:
+        """The fills that moved `pointer` before `fact`, the latest first, with what each added."""
+        fills = self._fills_at.get(pointer, [])
+        end = bisect_left(fills, fact.position, key=lambda fill: fill[0].outcome.position)
+        return (fills[index] for index in reversed(range(end)))
 
     def repeated_by(self, commit: CommitFact) -> str | None:
         """The open order, whose sending was never confirmed, that `commit` repeats."""
@@ -176,6 +194,15 @@ class Links:
         return None if None in each else tuple(effect for some in each for effect in some or ())
 
     @cached_property
+    def _fills_at(self) -> dict[str, list[tuple[Report, Decimal]]]:
+        fills: dict[str, list[tuple[Report, Decimal]]] = {}
+        for report in sorted(self.executions.reports.values(), key=attrgetter("outcome.position")):
+            for pointer, added in totals(report.effects or ()).items():
+                if report.first is None and added:
+                    fills.setdefault(pointer, []).append((report, added))
+        return fills
+
+    @cached_property
     def _following(self) -> dict[str, list[ValidationFact | OutcomeFact]]:
         following: dict[str, list[ValidationFact | OutcomeFact]] = {}
         for fact in self.history.facts.values():
@@ -217,6 +244,15 @@ class Links:
                 if id not in bookings or state.version < bookings[id].version:
                     bookings[id] = state
         return bookings
+
+
+def links_of(history: History) -> Links:
+    """The links that a caller holds of `history`, or else new ones, which it then keeps."""
+    if (links := history.links and history.links()) is None:
+        links = Links(history)
+        history.links = lambda: links
+    assert isinstance(links, Links)
+    return links
 
 
 def _less(hold: Hold, part: Hold) -> Hold:

@@ -1,14 +1,18 @@
 """One order: what it set out to add, what its fills have added, and what remains."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from datetime import datetime
 from decimal import Decimal
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 
 from tracestore.replay.history import legs
-from tracestore.replay.history.facts import Settings
+from tracestore.replay.history.facts import Effects, OutcomeFact, Settings
 from tracestore.replay.values.amounts import EXACT, ZERO, same_sign, totals
+
+if TYPE_CHECKING:
+    from tracestore.replay.history.fills import Report
 
 Amounts = Mapping[str, Decimal]
 NOTHING: Amounts = {}
@@ -43,6 +47,21 @@ class Order(Struct, eq=False):
     """False once it has a fill whose effects are not known."""
     fees: Decimal = ZERO
     """How much of `filled` may be fees that were taken in what it trades."""
+    reports: "list[Report] | None" = None
+    """The fills that have counted against it. They are kept only in a run with a desk."""
+
+    def keep(self, fill: "Report") -> None:
+        if self.settings.tools is not None and fill.effects:
+            self.reports = self.reports or []
+            self.reports.append(fill)
+
+    def fills_since(
+        self, version: int | None, at: datetime
+    ) -> Iterator[tuple[OutcomeFact, Effects]]:
+        """Its fills and their amendments that `version`, asked about at `at`, does not hold."""
+        for fill in dict.fromkeys(self.reports or ()):
+            if (fill.target or fill).order is self and fill.outcome.follows(version, at):
+                yield fill.outcome, fill.effects or ()
 
     def remaining(self) -> dict[str, Decimal]:
         """What it may still add. Empty once it is closed or filled."""

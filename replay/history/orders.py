@@ -200,6 +200,7 @@ class Orders:
         """An order that its fills had completed is not opened again when one is taken back."""
         target.amounts = added(target.amounts, report.amounts)
         if (order := target.order) is not None:
+            order.keep(report)
             with self._changing(order):
                 if target in self._assumed.get(order.id, ()):
                     order.assumed = added(order.assumed, report.amounts)
@@ -235,6 +236,7 @@ class Orders:
             order.measured = False
             return
         order.count(fill.amounts)
+        order.keep(fill)
         if certain:
             fill.mismatch = order.mismatch(fill.amounts)
             if order.closed_by and fill.amounts and order.trades(fill.amounts):
@@ -288,6 +290,7 @@ class Orders:
             for order in islice(self._nameless.get(pointer, {}).values(), _MOST_TRIED):
                 if order.fits(stray.amounts):
                     stray.order = order
+                    order.keep(stray)
                     self._assumed.setdefault(order.id, []).append(stray)
                     with self._changing(order):
                         order.assumed = added(order.assumed, stray.amounts)

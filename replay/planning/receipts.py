@@ -91,7 +91,7 @@ class PastReceipts:
                 occasion = self._draw(record) if simulated else self._decision(record, decisions)
                 if occasion is not None and (row := self._ask(record, occasion, watched_until)):
                     rows[record.id] = row
-            elif record.kind == "decision" and record.phase != "opened":
+            elif record.kind == "decision" and record.phase not in ("opened", "proposed"):
                 closed.add(record.decision_id)
             elif record.kind == "response" and record.status == "timeout":
                 timed_out.add(record.request_id)

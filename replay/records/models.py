@@ -36,7 +36,7 @@ Disposition: TypeAlias = Literal[
 ]
 Role: TypeAlias = Literal["current", "historical", "excluded"]
 ResponseStatus: TypeAlias = Literal["complete", "partial", "inconclusive", "error", "timeout"]
-Phase: TypeAlias = Literal["opened", "committed", "abandoned"]
+Phase: TypeAlias = Literal["opened", "committed", "abandoned", "proposed", "ended"]
 
 ANSWERS = ("complete", "partial")
 """The statuses of a response that is an answer."""
@@ -93,6 +93,8 @@ class Claim(Model):
     source_at: Time | None = None
     valid_until: Time | None = None
     holds_while: list[Range] | None = None
+    shows: Pointer | None = None
+    tolerance: NotNegative | None = None
 
 
 class Action(Model):
@@ -120,6 +122,15 @@ class Use(Model):
         if self.response_id is None and self.request_id is None:
             raise ValueError("needs a `response_id` or a `request_id`")
         return self
+
+
+class CommitPrompt(Model):
+    """What else stood in the prompt from which a model's commit took its evidence."""
+
+    request_id: str | None = None
+    orders: list[str] | None = None
+    unrecorded: list[str] | None = None
+    repeats: str | None = None
 
 
 class Check(Model):
@@ -183,6 +194,11 @@ class Request(_Record):
     deadline: Time | None = None
     cost: Amount | None = None
     upstream: str | None = None
+    call_id: str | None = None
+    commit_id: str | None = None
+
+    def _needs_format_2(self) -> bool:
+        return self.call_id is not None or self.commit_id is not None
 
 
 class Response(_Record):
@@ -207,7 +223,8 @@ class Response(_Record):
         return claims or None
 
     def _needs_format_2(self) -> bool:
-        return any(claim.holds_while is not None for claim in self.claims or ())
+        stated = ((one.holds_while, one.shows, one.tolerance) for one in self.claims or ())
+        return any(members != (None, None, None) for members in stated)
 
 
 class Decision(_Record):
@@ -224,6 +241,7 @@ class Decision(_Record):
     action: Action | None = None
     uses: list[Use] | None = None
     rationale: str | None = None
+    prompt: CommitPrompt | None = None
 
     def _normalised(self) -> dict[str, Any]:
         fields = _Record._normalised(self)
@@ -233,6 +251,8 @@ class Decision(_Record):
 
     def _needs_format_2(self) -> bool:
         action = self.action
+        if self.prompt is not None or self.phase in ("proposed", "ended"):
+            return True
         return action is not None and (action.order_id, action.needs) != (None, None)
 
 
@@ -313,9 +333,10 @@ class Run(_Record):
     orders: Annotated[bool, OrDefault] = False
     max_age: dict[Annotated[ClaimType, Word], NotNegative] | None = None
     closed: Annotated[bool, OrDefault] = False
+    desk: JsonObject | None = None
 
     def _needs_format_2(self) -> bool:
-        return self.orders or self.closed or self.max_age is not None
+        return self.orders or self.closed or self.max_age is not None or self.desk is not None
 
 
 Record: TypeAlias = Request | Response | Decision | Validation | Outcome | State | Run

@@ -15,7 +15,7 @@ GATE = "tracestore"
 NOT_DURABLE = "durable"
 """The rule that a commit fails by not reaching the store in time. The commit is not at fault."""
 
-_KEPT = ("uses", "snapshot_version", "mandate_version", "rationale")
+_KEPT = ("uses", "snapshot_version", "mandate_version", "rationale", "prompt")
 
 
 def refusal_checks(commit: Decision | None, faults: Mapping[str, str]) -> list[Json]:

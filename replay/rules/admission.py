@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import islice
 from typing import Literal, TypeAlias
 
 from tracestore.replay.errors import TracestoreError, nearest
@@ -18,8 +19,15 @@ from tracestore.replay.history.facts import (
 )
 from tracestore.replay.history.fold import History
 from tracestore.replay.records.models import ClaimType, Disposition
-from tracestore.replay.rules import sources
-from tracestore.replay.rules.staleness import Drift, changes, describe, drift, with_mandate
+from tracestore.replay.rules import shown, sources
+from tracestore.replay.rules.staleness import (
+    MAX_CHANGES,
+    Drift,
+    changes,
+    describe,
+    drift,
+    with_mandate,
+)
 from tracestore.replay.text.wording import duration, listed
 from tracestore.replay.values.comparison import Change
 from tracestore.replay.values.pointers import MISSING, value_at
@@ -37,6 +45,7 @@ _Cause: TypeAlias = Literal[
     "range",
     "drift",
     "cached",
+    "shown",
     "ended",
     "foreign",
     "fresh",
@@ -100,7 +109,7 @@ def rule_on(
         return ruling
     if concludes and commit is None and request.decision.ended_before(response):
         return "historical", "ended", None
-    if concludes and commit is not None and request.decision is not commit.decision:
+    if concludes and commit and request.decision is not commit.decision and not commit.prompt:
         return "historical", "foreign", None
     return "admit", "fresh", None
 
@@ -116,13 +125,15 @@ def _lapse(
     outside = None
     if claim.holds_while:
         inside, outside = sources.in_range(history, claim, request.bound, now)
-    found = drift(history, dependencies(claim, request), request.bound, now, mandate, inside)
+    found = _drift(history, claim, request, now, mandate, inside)
     if claim.valid_until is not None and claim.valid_until < history.clock(now):
         return stale, "expired", found
     if now.settings.max_age and sources.too_old(history, claim, response, now):
         return stale, "old", found
     if outside:
         return stale, "range", found
+    if claim.shown and any(shown.mismatches(history, claim.shown, response, request, now)):
+        return stale, "shown", found
     if claim.depends_on and (claim.source_at or response.echo) and found.changed != "yes":
         cached = sources.cached(history, claim, response, now, inside)
         if cached is not None:
@@ -132,6 +143,28 @@ def _lapse(
     return None
 
 
+def _drift(
+    history: History,
+    claim: ClaimFact,
+    request: RequestFact,
+    now: Fact,
+    mandate: int | None,
+    inside: Pointers,
+) -> Drift:
+    """A shown value is compared with the state instead. A prompt's own fills change nothing."""
+    pointers = dependencies(claim, request)
+    if claim.shown:
+        lost = now.current is not None and history.states.get(now.current) is None
+        return Drift(
+            "unknown" if lost else "no", pointers if lost else (), now.current, now.current
+        )
+    found = drift(history, pointers, request.bound, now, mandate, inside)
+    if found.changed == "yes" and isinstance(now, CommitFact) and now.prompt:
+        own = shown.own_changes(history, pointers, request, now)
+        return drift(history, pointers, request.bound, now, mandate, inside + own)
+    return found
+
+
 def admit_claim(
     history: History, claim: ClaimFact, response: ResponseFact, commit: CommitFact | None = None
 ) -> ClaimAdmission:
@@ -139,6 +172,7 @@ def admit_claim(
     disposition, cause, found = rule_on(history, claim, response, commit)
     request = history.find(response.request_id, RequestFact)
     depends_on = list(dict.fromkeys(dependencies(claim, request)))
+    changed = changes(history, found) if found else []
     if response.repeats is not None and cause == "repeat":
         reason = f"{response.id} repeats {response.repeats.id}"
     elif request is None:
@@ -149,6 +183,10 @@ def admit_claim(
         reason = f"it answers decision {response.echo[0]}, and {request.decision.id} had asked"
     elif cause == "future":
         reason = sources.ahead(history, claim, response) or ""
+    elif claim.shown and cause in ("shown", "fresh"):
+        differing = shown.mismatches(history, claim.shown, response, request, commit or response)
+        changed = list(islice(differing, MAX_CHANGES))
+        reason = shown.mismatch_text(changed) or _still_shown(history, claim, commit or response)
     elif found is not None:
         reason = _staleness(history, claim, response, commit or response, cause, found)
     elif cause == "ended":
@@ -159,10 +197,18 @@ def admit_claim(
         reason = f"it holds while {listed(map(sources.range_text, claim.holds_while))}"
     else:
         reason = _freshness(history, depends_on, request.bound, (commit or response).current)
-    changed = changes(history, found) if found else []
+    if request and commit and commit.prompt and disposition in STALE:
+        reason += shown.fills_text(history, changed, request, commit)
     return ClaimAdmission(
         claim.id, claim.type, disposition, reason, claim.source_at, depends_on, changed
     )
+
+
+def _still_shown(history: History, claim: ClaimFact, now: Fact) -> str:
+    [pointer] = claim.depends_on or ()
+    if value_at(history.states.get(now.current), pointer) is MISSING:
+        return f"the state has nothing at {pointer} that differs from it"
+    return f"it agrees with the state at {pointer}"
 
 
 def _staleness(

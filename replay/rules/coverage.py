@@ -16,6 +16,7 @@ from tracestore.replay.history.facts import (
     StateFact,
     ValidationFact,
 )
+from tracestore.replay.history.fold import UNREAD
 from tracestore.replay.history.links import Links
 from tracestore.replay.history.mandate import Limits, mandate_version
 from tracestore.replay.rules import sources
@@ -53,8 +54,7 @@ class Coverage:
         if type(fact) is StateFact:
             self._state(fact)
         elif type(fact) is RequestFact:
-            self._dependencies(fact.depends_on, fact.bound)
-            self._binding(fact.bound)
+            self._request(fact)
         elif type(fact) is ValidationFact:
             self._binding(fact.snapshot_version)
         elif type(fact) is ResponseFact:
@@ -69,10 +69,20 @@ class Coverage:
         if fact.settings.orders and fact.settings.run_id not in self._gaps["unclosed_run"]:
             self._gaps["unclosed_run"][fact.settings.run_id] = None
 
+    def _request(self, request: RequestFact) -> None:
+        self._dependencies(request.depends_on, request.bound, request)
+        self._binding(request.bound)
+        if request.in_loop and request.tool not in (request.settings.tools or ()):
+            self._gaps["unlisted_tool"][request.tool] = None
+
     def _claims(self, response: ResponseFact) -> None:
         for claim in response.claims:
             if claim.depends_on:
-                self._dependencies(claim.depends_on, response.current)
+                self._dependencies(claim.depends_on, response.current, response)
+            elif claim.id == UNREAD and claim.type == "observation":
+                request = self._links.history.find(response.request_id, RequestFact)
+                if request and request.in_loop:
+                    self._gaps["unread_result"][request.tool] = None
             if claim.source_at and not self._has_dated:
                 self._has_dated = response.at - claim.source_at > _NOTABLY_OLD
 
@@ -91,7 +101,9 @@ class Coverage:
             self._gaps["no_effects"][commit.id] = None
         if commit.current is None:
             self._gaps["before_state"][commit.id] = None
-        self._dependencies(commit.depends_on, commit.current)
+        self._dependencies(commit.depends_on, commit.current, commit)
+        if commit.prompt:
+            self._gaps["unrecorded_result"].update(dict.fromkeys(commit.prompt.unrecorded))
         for pointer, _ in commit.effects or ():
             if self._absent(pointer, commit.current):
                 state = self._states.get(commit.current)
@@ -116,10 +128,18 @@ class Coverage:
                     if age is not None and age > _NOTABLY_OLD:
                         self._gaps["no_max_age"][commit.id] = None
 
-    def _dependencies(self, pointers: Pointers | None, version: int | None) -> None:
+    def _dependencies(self, pointers: Pointers | None, version: int | None, of: Fact) -> None:
         for pointer in pointers or ():
-            if self._absent(pointer, version):
+            if self._absent(pointer, version) and not self._is_unheld(
+                pointer, version, of.settings
+            ):
                 self._gaps["unmatched_dependency"][pointer] = None
+
+    def _is_unheld(self, pointer: str, version: int | None, settings: Settings) -> bool:
+        """A desk's pointer to a symbol that has never been held is no misspelling."""
+        if settings.tools is None or settings.tolerance(pointer) is None:
+            return False
+        return not self._absent(pointer.rpartition("/")[0], version)
 
     def _absent(self, pointer: str, version: int | None) -> bool:
         """Whether `pointer` has matched nothing yet, in this version too."""

@@ -54,6 +54,21 @@ REASONS = {
         "action",
         "No `effects` on {count} ({names}), so they were not held against the limits.",
     ),
+    "unlisted_tool": (
+        "tool",
+        "The desk does not describe {count} ({names}), so those results were no evidence, and "
+        "those calls were not judged as orders. Give each `shows`, `depends_on` or `effects`.",
+    ),
+    "unread_result": (
+        "tool",
+        "`shows` found no value in some outputs of {count} ({names}), so those were not compared "
+        "with the state. Check its pointers against what the tool returns.",
+    ),
+    "unrecorded_result": (
+        "result",
+        "Prompts held {count} that had never been recorded ({names}), so nothing could be seen "
+        "to be stale there.",
+    ),
     "before_state": (
         "commit",
         "No state had been recorded at {count} ({names}), so nothing could be seen to be stale.",

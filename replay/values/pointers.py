@@ -99,6 +99,11 @@ def _stem(pattern: str) -> tuple[str, Tokens]:
     return "/".join(pattern.split("/")[: plain + 1]), steps[plain:]
 
 
+def stem(pattern: str) -> str:
+    """The pointer to the value in which every match of `pattern` lies."""
+    return _stem(pattern)[0]
+
+
 def unshared_names(old: Json, new: Json) -> list[str]:
     """The names at which two objects do not hold the very same value. Other values hold none."""
     was, now = old if type(old) is dict else {}, new if type(new) is dict else {}

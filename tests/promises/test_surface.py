@@ -13,7 +13,8 @@ from tests.support import ROOT
 
 PUBLIC = """
     MISSING Action Admission AgentGrade AgentSummary Answer Appended ArmPlay ArmResult AuditReport
-    Call CannotRebuild Change Check Citation Claim ClaimAdmission Commit CommitRefused Conflict
+    Call CannotRebuild Change Check Citation Claim ClaimAdmission Commit CommitPrompt
+    CommitRefused Conflict
     Decision Dossier EstimatedRate Event ExtractedFixture Finding FixtureResult FragilePlan
     GainChance Head HoldoutScore Incident IncidentRate Ingested Lab LedgerEntry LiveDecision Outcome
     PlanFault PlanOption PlayScores PolicyResult PolicySweep Record Recorder Reply Request Response

@@ -117,7 +117,7 @@ def _look(links: Links, fact: Fact) -> tuple[str, str]:
             return "diamond", fact.action_type or "committed"
         case StepFact():
             name = f" {fact.decision.id}" if len(fact.decision.id) <= _LABEL_LENGTH // 2 else ""
-            return "ring" if fact.phase == "opened" else "cross", fact.phase + name
+            return "cross" if fact.phase == "abandoned" else "ring", fact.phase + name
         case ValidationFact():
             return ("square", "pass") if fact.passed else ("cross", "fail")
         case OutcomeFact():

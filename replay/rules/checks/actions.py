@@ -110,7 +110,9 @@ def deadline_missed(case: CommitCase) -> Iterator[str]:
 @finding("error", on=CommitFact)
 def order_repeated(case: CommitCase) -> Iterator[str]:
     commit = case.fact
-    if commit.settings.orders and commit.effects and (first := case.links.repeated_by(commit)):
+    if commit.prompt and commit.prompt.repeats:
+        yield f"{commit.id} runs the same tool call as order {commit.prompt.repeats} a second time."
+    elif commit.settings.orders and commit.effects and (first := case.links.repeated_by(commit)):
         yield unless_lost(
             f"{commit.id} repeats order {first} ({effects_text(commit.effects)}), which may be "
             "live: its sending was never confirmed, and nothing has closed it.",
@@ -121,6 +123,8 @@ def order_repeated(case: CommitCase) -> Iterator[str]:
 @finding("warning", on=CommitFact, refuse=True)
 def order_unjudged(case: CommitCase) -> Iterator[str]:
     commit = case.fact
+    if commit.prompt and commit.acts and commit.effects is None:
+        yield f"Cannot tell whether {commit.id} keeps its limits: its effects are not known."
     if not commit.settings.orders or not commit.effects:
         return
     if case.state is not None:

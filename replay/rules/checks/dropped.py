@@ -87,7 +87,7 @@ def _loss(
 def _passed_over(case: CommitCase) -> list[Evidence]:
     """The questions about the order's own pointers, since the last commit, that `uses` omits."""
     commit, decision = case.fact, case.fact.decision
-    if commit.uses is None or not decision.requests:
+    if commit.uses is None or commit.prompt or not decision.requests:
         return []
     earlier = bisect_left(decision.commits, commit.position, key=_POSITION)
     since = decision.commits[earlier - 1].position if earlier else -1
