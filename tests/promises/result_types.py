@@ -24,7 +24,8 @@ def _namespace(module_name):
     return names
 
 
-def _hints(thing):
+def hints(thing):
+    """The annotations of a class or a function, resolved."""
     return typing.get_type_hints(thing, localns=_namespace(thing.__module__))
 
 
@@ -38,11 +39,11 @@ def classes_in(annotation):
 
 def members(kind):
     """The type that each public field, property and method of a class gives, by name."""
-    found = dict(_hints(kind))
+    found = dict(hints(kind))
     for name, member in inspect.getmembers(kind):
         function = getattr(member, "fget", None) or getattr(member, "func", member)
         if inspect.isroutine(function) and _is_ours(function):
-            found[name] = _hints(inspect.unwrap(function)).get("return")
+            found[name] = hints(inspect.unwrap(function)).get("return")
     entered = ("__enter__", "__aenter__", "__iter__", "__await__")
     return {name: kind for name, kind in found.items() if name[0] != "_" or name in entered}
 
@@ -52,7 +53,7 @@ def reachable():
     waiting, found = [], {}
     for name in tracestore.__all__:
         thing = getattr(tracestore, name)
-        waiting.append((name, _hints(thing)["return"] if inspect.isfunction(thing) else thing))
+        waiting.append((name, hints(thing)["return"] if inspect.isfunction(thing) else thing))
     for way, annotation in waiting:
         for kind in classes_in(annotation):
             if kind not in found:

@@ -1,12 +1,17 @@
 """A program written against a release keeps working."""
 
-from tests.promises.surface import DEMANDS, lines, released
+from tests.promises.pinning import DEMANDS, HOLDS
+from tests.promises.surface import lines, released
 
 
 def test_nothing_released_is_gone_and_nothing_more_is_demanded(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     today, promised = lines(), released()
-    gone = [line for line in promised - today if DEMANDS not in line]
+    typed = {line.partition(HOLDS)[0] for line in today if HOLDS in line}
+    now_null = {
+        line for line in promised if HOLDS in line and line.partition(HOLDS)[0] not in typed
+    }
+    gone = [line for line in promised - today - now_null if DEMANDS not in line]
     assert not sorted(gone), "a released name, flag, key or column is gone"
     subjects = {line.partition(":")[0] for line in promised}
     demanded = [

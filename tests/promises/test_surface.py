@@ -8,7 +8,7 @@ import click
 import pytest
 
 import tracestore
-from tests.promises.surface import commands
+from tests.promises.command_surface import commands
 from tests.support import ROOT
 
 PUBLIC = """
