@@ -52,7 +52,7 @@ _JSON_COMMANDS = [
     ["--db", "cases.db", "ingest", *sorted(CASES.glob("traces/*.jsonl"))],
     ["--db", "cases.db", "audit"],
     ["--db", "cases.db", "stats"],
-    ["--db", "cases.db", "ingest", "bad.jsonl", "--skip-bad", "rejects.jsonl"],
+    ["--db", "skipped.db", "ingest", "bad.jsonl", "--skip-bad", "rejects.jsonl"],
 ]
 
 
@@ -97,7 +97,8 @@ def _run(*words, env=None, color=False):
 def output_lines():
     """The keys that each command prints, and the views' columns. Writes to the working folder."""
     names = [name for name, _ in commands()]
-    Path("bad.jsonl").write_text('[{"kind": "run"}]\n{"kind": cut\n')
+    good = (SAMPLES / "clean_run.jsonl").read_bytes()
+    Path("bad.jsonl").write_bytes(good + b'[{"kind": "run"}]\n{"kind": cut\n')
     for words in _JSON_COMMANDS:
         done = _run(*words, "--json")
         name = next(name for name in names if f" {name} " in f" {' '.join(map(str, words))} ")
@@ -112,7 +113,7 @@ def output_lines():
         if name == "plan run":
             yield from (f"policy {one['policy']}" for one in printed)
     for name, text in [
-        ("tail --jsonl", _run("tail", "--jsonl").stdout),
+        ("tail --jsonl", _run("tail", "--jsonl", "--no-follow").stdout),
         ("ingest --skip-bad", Path("rejects.jsonl").read_text("utf-8")),
     ]:
         for line in text.splitlines():

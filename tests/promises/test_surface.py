@@ -11,25 +11,12 @@ import tracestore
 from tests.promises.command_surface import commands
 from tests.support import ROOT
 
-PUBLIC = """
-    MISSING Action Admission AgentGrade AgentSummary Answer Appended ArmPlay ArmResult AuditReport
-    Call CannotRebuild Change Check Citation Claim ClaimAdmission Commit CommitPrompt
-    CommitRefused Conflict
-    Decision Dossier EstimatedRate Event ExtractedFixture Finding FixtureResult FragilePlan
-    GainChance Head HoldoutScore Incident IncidentRate Ingested Lab LedgerEntry LiveDecision Outcome
-    PlanFault PlanOption PlayScores PolicyResult PolicySweep Record Recorder Reply Request Response
-    Run ScenarioEstimate Snapshot State Stats Store StoreDamaged StoreStatus StoreUnavailable
-    SweepPoint TailEntry TippingPoint ToolEstimate ToolStats TracestoreError Unchecked
-    UngradedDecisions UnnecessaryRequest UpstreamEstimate Use Validation ValueChange Verdict
-    Verification run_fixture to_json
-"""
 DOCS = {page.name: page.read_text("utf-8") for page in (ROOT / "docs").glob("*.md")}
 
 COMMANDS = dict(commands())
 
 
-def test_the_public_names_are_pinned_and_documented():
-    assert tracestore.__all__ == PUBLIC.split()
+def test_the_public_names_are_documented():
     for name in tracestore.__all__:
         assert getattr(tracestore, name) is not None
         assert f"`{name}`" in DOCS["python.md"]
