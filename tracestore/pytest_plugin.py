@@ -1,9 +1,13 @@
-"""The pytest plugin's options. pytest imports this everywhere, so the rest loads only when used."""
+"""The pytest plugin's options.
+
+Every suite in the environment imports this, whatever its version of pytest. So annotations are
+quoted, as pytest 6 lacks their types, and the rest of the plugin loads only when it is used.
+"""
 
 import pytest
 
 
-def pytest_addoption(parser: pytest.Parser) -> None:
+def pytest_addoption(parser: "pytest.Parser") -> None:
     group = parser.getgroup("tracestore", "regression fixtures from tracestore")
     folders = "a folder of fixtures, each arm of which becomes a test; or FOLDER=MODULE:NAME"
     handler = "the step to test, as MODULE:NAME; or reference, or recorded"
@@ -13,9 +17,14 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addini("tracestore_handler", handler)
 
 
-def pytest_configure(config: pytest.Config) -> None:
+def pytest_configure(config: "pytest.Config") -> None:
     settings = (config.getoption("tracestore_fixtures"), config.getini("tracestore_fixtures"))
     if any(settings) or config.getoption("tracestore_handler"):
+        if getattr(pytest, "version_tuple", (6,)) < (7,):
+            raise pytest.UsageError(
+                f"tracestore's fixtures do not run on pytest {pytest.__version__}. Upgrade to "
+                "pytest 8, or play them with `tracestore fixture run`."
+            )
         from tracestore.fixtures.collect import FixtureCollection
 
         config.pluginmanager.register(FixtureCollection(config), "tracestore-fixtures")
