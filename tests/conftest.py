@@ -13,7 +13,7 @@ from tracestore.cli.main import main
 
 pytest_plugins = ["pytester", "tests.databases"]
 
-NO_PUBLIC_DATA = "the public traces are absent: set TRACESTORE_TEST_DATA"
+NO_PUBLIC_DATA = "the public traces are absent: see docs/testing.md"
 
 settings.register_profile(
     "seeded",
