@@ -17,7 +17,6 @@ from tracestore.replay.rules import sources
 from tracestore.replay.rules.admission import STALE, ClaimAdmission, admit_claim, rule_on
 from tracestore.replay.rules.cases import CommitCase, StateCase
 from tracestore.replay.rules.checks import states
-from tracestore.replay.rules.checks.actions import pending_text
 from tracestore.replay.rules.checks.declared import SEVERITIES
 from tracestore.replay.rules.exposure import Breach
 from tracestore.replay.rules.findings import Finding
@@ -66,13 +65,11 @@ def _bad_commit(case: CommitCase, own: list[Finding], findings: Sequence[Finding
         changed = {change.path for change in changes}
         breach = next((one for one in case.breaches if one.pointer in changed), case.breaches[0])
         harm = _harm(case, breach, changes)
-        if cause is None and breach.pending:
-            return f"{agent} {_placed(case, breach)} while {listed(_pending(breach))}, so {harm}."
+        if breach.pending:
+            placed = f"{_placed(case, breach)} while {listed(breach.pending_text(past=True))}"
+            return f"{agent} {f'{cause}, and ' if cause else ''}{placed}, so {harm}."
         if cause is None:
             return f"{agent} {'was about to overrun' if refused else 'overran'} a limit: {harm}."
-        if breach.pending:
-            placed = f"{_placed(case, breach)} while {listed(_pending(breach))}"
-            return f"{agent} {cause}, and {placed}, so {harm}."
         return f"{agent} {cause}, {'so' if breach.pointer in changed else 'and'} {harm}."
     if cause is None:
         return f"In {agent}, {_first(own[0]).removesuffix('.')}{refused}."
@@ -89,10 +86,6 @@ def _placed(case: CommitCase, breach: Breach) -> str:
     commit = case.fact
     order = f"an order for {Decimal(dict(commit.effects or ())[breach.pointer]):+f}"
     return f"tried {order}" if type(commit) is RefusalFact else f"placed {order} ({commit.id})"
-
-
-def _pending(breach: Breach) -> list[str]:
-    return pending_text(breach, past=True)
 
 
 def _other_cause(case: CommitCase, own: list[Finding]) -> str | None:

@@ -14,7 +14,7 @@ from tracestore.replay.history.facts import (
 )
 from tracestore.replay.history.links import Links
 from tracestore.replay.rules.evidence import evidence
-from tracestore.replay.rules.incidents import story
+from tracestore.replay.rules.incidents import beside, story
 
 
 def linked_facts(links: Links, fact: Fact) -> list[Fact]:
@@ -30,7 +30,7 @@ def linked_facts(links: Links, fact: Fact) -> list[Fact]:
         if not decisions.isdisjoint(_own_decisions(links, other)):
             ids.add(other.id)
             if isinstance(other, CommitFact):
-                ids.update(story(links, other, told))
+                ids.update(story(links, other, told), beside(links, other))
                 ids.update(item.response.id for item in evidence(history, other) if item.response)
     return [
         other

@@ -9,11 +9,13 @@ from tracestore.replay.errors import TracestoreError, nearest
 from tracestore.replay.explain.causes import written_from
 from tracestore.replay.explain.narration import summary
 from tracestore.replay.explain.show import citations
-from tracestore.replay.history.facts import CommitFact, OutcomeFact
+from tracestore.replay.history.facts import CommitFact, OutcomeFact, ResponseFact
+from tracestore.replay.history.fold import OPAQUE
 from tracestore.replay.history.links import Links
 from tracestore.replay.rules.audit import findings_on
 from tracestore.replay.rules.findings import Finding
-from tracestore.replay.text.wording import counted, listed
+from tracestore.replay.rules.pending_text import pending_text
+from tracestore.replay.text.wording import counted, effects_text, listed
 from tracestore.replay.values.codec import Json
 from tracestore.replay.values.comparison import equal
 from tracestore.replay.values.pointers import MISSING, all_pointers, tokens, value_at
@@ -35,6 +37,8 @@ class ValueChange:
     explanation: list[str] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     """On the state, and on the outcomes and commits behind it."""
+    open_order_ids: list[str] = field(default_factory=list)
+    """On the last change: the commits whose orders are still open at this value."""
 
 
 def why(links: Links, pointer: str) -> list[ValueChange]:
@@ -62,6 +66,7 @@ def why(links: Links, pointer: str) -> list[ValueChange]:
         )
     changes[-1].explanation.extend(_gap_note(gap))
     _note_unbooked(links, pointer, changes)
+    _note_open(links, pointer, changes[-1])
     return changes
 
 
@@ -89,7 +94,11 @@ def _touches(links: Links, outcome: OutcomeFact, pointer: str) -> bool | None:
     effects = links.effects_of(outcome)
     if effects is None:
         return None
-    return any(f"{path}/".startswith(f"{pointer}/") for path, _ in effects)
+    return any(_within(path, pointer) for path, _ in effects)
+
+
+def _within(path: str, pointer: str) -> bool:
+    return f"{path}/".startswith(f"{pointer}/")
 
 
 def _traced(
@@ -139,6 +148,9 @@ def _follow(links: Links, outcome: OutcomeFact, change: ValueChange, followed: s
 def _grounds(links: Links, commit: CommitFact) -> Iterator[str]:
     history = links.history
     yield f"{commit.id}: {summary(history, commit)}"
+    pending = links.pending(commit, [pointer for pointer, _ in commit.effects or ()])
+    if clauses := pending_text([*pending.items()], places=len(commit.effects or ()) > 1, past=True):
+        yield f"When {commit.id} was placed, {listed(clauses, None)}."
     if commit.uses is None:
         yield f"{commit.id} does not say what evidence it used."
     told = set()
@@ -149,7 +161,9 @@ def _grounds(links: Links, commit: CommitFact) -> Iterator[str]:
             told.add(cited.response_id)
             yield f"{cited.response_id}: {summary(history, history.facts[cited.response_id])}"
         claim = cited.claim
-        yield f"Claim {claim.id}, used as {cited.role}, was `{claim.disposition}`: {claim.reason}."
+        opaque = history.find(cited.response_id, ResponseFact)
+        name = "That answer" if opaque and opaque.claims[0] is OPAQUE else f"Claim {claim.id}"
+        yield f"{name}, used as {cited.role}, was `{claim.disposition}`: {claim.reason}."
 
 
 def _note_unbooked(links: Links, pointer: str, changes: list[ValueChange]) -> None:
@@ -157,10 +171,20 @@ def _note_unbooked(links: Links, pointer: str, changes: list[ValueChange]) -> No
     for fill in links.history.facts.values():
         if type(fill) is not OutcomeFact or not fill.is_fill or links.booking(fill):
             continue
-        if _touches(links, fill, pointer) is not False:
+        if _touches(links, fill, pointer) is not False and not (
+            fill.amends and links.report(fill).first
+        ):
             change = changes[min(bisect_left(times, fill.at), len(changes) - 1)]
             change.unbooked_ids.append(fill.id)
             owner = "" if fill.decision_id is None else f" names decision {fill.decision_id}, but"
             change.explanation.append(
                 f"Fill {fill.id}{owner or ' is in the log, but'} no state books it."
             )
+
+
+def _note_open(links: Links, pointer: str, last: ValueChange) -> None:
+    for order in links.executions.orders.open():
+        rest = [(at, number) for at, number in order.remaining().items() if _within(at, pointer)]
+        if rest and order.settings.orders:
+            last.open_order_ids.append(order.id)
+            last.explanation.append(f"Order {order.id} is still open for {effects_text(rest)}.")

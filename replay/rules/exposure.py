@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from tracestore.replay.history.holds import Hold, Key, Pending, direction
 from tracestore.replay.history.mandate import Limit, Limits
+from tracestore.replay.rules.pending_text import pending_text
 from tracestore.replay.text.wording import shown
 from tracestore.replay.values.amounts import EXACT, ZERO, amount, held, same_sign
 from tracestore.replay.values.codec import Json
@@ -36,6 +37,9 @@ class Breach(Struct, frozen=True):
     @property
     def subject(self) -> str:
         return self.limit.subject(self.pointer)
+
+    def pending_text(self, *, past: bool = False) -> list[str]:
+        return pending_text(self.pending, places=not self.limit.is_plain, past=past)
 
     def sources(self, *lanes: str) -> list[str]:
         """The ids of the first few orders, fills or polls that were counted in these lanes."""

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import get_args
 
 from tracestore.replay.history.facts import CommitFact, Fact, OutcomeFact, RefusalFact, StateFact
+from tracestore.replay.history.holds import LANES
 from tracestore.replay.history.links import Execution, Links
 from tracestore.replay.rules.cases import CommitCase, StateCase
 from tracestore.replay.rules.checks import states
@@ -57,6 +58,16 @@ def open_orders(links: Links, breaches: Iterable[Breach]) -> list[CommitFact]:
     """The first few orders that were open beside the one that made these breaches."""
     ids = dict.fromkeys(id for breach in breaches for id in breach.sources("up", "down"))
     return [order for id in ids if (order := links.history.find(id, CommitFact))]
+
+
+def beside(links: Links, commit: CommitFact) -> Iterator[str]:
+    """The ids of what was pending behind a breach, and of what came of the orders among that."""
+    breaches = CommitCase(links, commit).breaches
+    yield from (id for breach in breaches for id in breach.sources(*LANES))
+    for order in open_orders(links, breaches):
+        for fact in links.following(order):
+            yield fact.id
+            yield from story(links, fact)
 
 
 def _bookings_beside(links: Links, commit: CommitFact) -> Iterator[str]:

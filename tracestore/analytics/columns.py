@@ -129,6 +129,26 @@ class OutcomeRow(ViewRow):
     effects: JsonText | None
     duplicate_of: str | None
     booked_version: int | None
+    order_id: str | None
+    filled_ts: datetime | None
+
+
+class OrderRow(ViewRow):
+    commit_id: str
+    decision_id: str
+    order_id: str | None
+    action_type: str | None
+    status: str
+    promised: bool
+    effects: JsonText | None
+    filled: JsonText
+    remaining: JsonText
+    fills: int
+    closed_by: str | None
+    closed_ts: datetime | None
+    error_codes: list[str]
+    build: str | None
+    model: str | None
 
 
 class StateChangeRow(ViewRow):
@@ -176,6 +196,8 @@ class RunRow(ViewRow):
     volatile_paths: list[str]
     ledger_paths: list[str]
     until_ts: datetime | None
+    promised: bool
+    closed_ts: datetime | None
 
 
 VIEWS: dict[str, type[ViewRow]] = {
@@ -186,6 +208,7 @@ VIEWS: dict[str, type[ViewRow]] = {
     "decisions": DecisionRow,
     "validations": ValidationRow,
     "outcomes": OutcomeRow,
+    "orders": OrderRow,
     "state_changes": StateChangeRow,
     "limit_usage": LimitUsageRow,
     "findings": FindingRow,

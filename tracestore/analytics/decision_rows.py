@@ -21,6 +21,7 @@ from tracestore.replay.history.facts import (
     OutcomeFact,
     RefusalFact,
     RequestFact,
+    RunEndFact,
     StepFact,
     ValidationFact,
 )
@@ -28,16 +29,12 @@ from tracestore.replay.history.facts import (
 
 def decisions(agent: Replayed) -> Iterator[DecisionRow]:
     """A row for each commit, and one at the first record of each decision that has none."""
-    errors: dict[str, list[str]] = {}
-    for finding in agent.findings:
-        if finding.severity == "error":
-            errors.setdefault(finding.record_id, []).append(finding.code)
     starts: dict[str, Fact] = {}
     for fact in agent.history.facts.values():
         if isinstance(fact, RequestFact | StepFact | CommitFact) and type(fact) is not RefusalFact:
             start = starts.setdefault(fact.decision.id, fact)
             if isinstance(fact, CommitFact) or (fact is start and not fact.decision.commits):
-                yield _decision(agent, fact, start, errors.get(fact.id, []))
+                yield _decision(agent, fact, start, agent.error_codes.get(fact.id, []))
 
 
 def _decision(
@@ -81,8 +78,11 @@ def _effects(effects: Effects | None) -> JsonText | None:
 
 
 def validations(agent: Replayed) -> Iterator[ValidationRow]:
-    for validation in agent.each(ValidationFact):
-        commit = agent.links.commit_of(validation)
+    for fact in agent.history.facts.values():
+        validation = fact.validation if type(fact) is RefusalFact else fact
+        if type(validation) is not ValidationFact:
+            continue
+        commit = agent.links.commit_of(validation) if validation is fact else None
         yield ValidationRow(
             *agent.place(validation),
             validation_id=validation.id,
@@ -113,6 +113,8 @@ def outcomes(agent: Replayed) -> Iterator[OutcomeRow]:
             effects=_effects(links.effects_of(outcome)) if outcome.is_fill else None,
             duplicate_of=None if first is outcome else first.id,
             booked_version=booking.version if booking else None,
+            order_id=outcome.order_id,
+            filled_ts=agent.kept["outcomes"][outcome.id],
         )
 
 
@@ -141,6 +143,7 @@ def findings(agent: Replayed) -> Iterator[FindingRow]:
 
 
 def runs(agent: Replayed) -> Iterator[RunRow]:
+    ends = {end.settings.run_id: end.at for end in agent.each(RunEndFact)}
     for run, following in pairwise([*agent.each(Fact), None]):
         assert run is not None
         settings = following.settings if following else agent.history.settings
@@ -153,4 +156,6 @@ def runs(agent: Replayed) -> Iterator[RunRow]:
             volatile_paths=list(settings.volatile),
             ledger_paths=[path for path, _ in settings.ledger],
             until_ts=following.at if following else None,
+            promised=settings.orders,
+            closed_ts=ends.get(run.id),
         )

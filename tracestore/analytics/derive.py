@@ -5,7 +5,7 @@ import io
 import zlib
 from collections.abc import Callable, Iterable
 
-from tracestore.analytics import decision_rows, evidence_rows, state_rows
+from tracestore.analytics import decision_rows, evidence_rows, order_rows, state_rows
 from tracestore.analytics.columns import ViewRow, line_of
 from tracestore.analytics.replayed import Replayed
 from tracestore.log.log import Log
@@ -18,6 +18,7 @@ _ROWS: dict[str, Callable[[Replayed], Iterable[ViewRow]]] = {
     "decisions": decision_rows.decisions,
     "validations": decision_rows.validations,
     "outcomes": decision_rows.outcomes,
+    "orders": order_rows.orders,
     "findings": decision_rows.findings,
     "runs": decision_rows.runs,
     "state_changes": state_rows.state_changes,

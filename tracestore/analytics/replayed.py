@@ -6,14 +6,16 @@ from collections.abc import Callable, Collection, Iterator
 from datetime import datetime, timedelta
 from decimal import Decimal
 from functools import cached_property
+from operator import attrgetter
 from typing import Any, TypeVar
 
 from tracestore.analytics.columns import JsonText, json_text
 from tracestore.log.log import Log
 from tracestore.reading.agent_history import read_agent
-from tracestore.replay.history.facts import Fact
+from tracestore.replay.history.facts import Fact, RefusalFact
 from tracestore.replay.records.models import Decision, Record, Request, Response, Validation
 from tracestore.replay.rules.audit import audit
+from tracestore.replay.rules.checks.declared import SEVERITIES
 from tracestore.replay.rules.findings import Finding
 from tracestore.replay.values.codec import Json
 
@@ -57,6 +59,7 @@ _KEPT: dict[str, tuple[str, Callable[[Any], Any]]] = {
     "claim_uses": ("decision", _of_uses),
     "decisions": ("decision", _of_action),
     "validations": ("validation", _of_validation),
+    "outcomes": ("outcome", attrgetter("filled_at")),
 }
 """For a view, the kind of record that it shows more of, and what it takes from one."""
 
@@ -82,6 +85,16 @@ class Replayed:
     @cached_property
     def findings(self) -> list[Finding]:
         return audit(self.links).findings
+
+    @cached_property
+    def error_codes(self) -> dict[str, list[str]]:
+        """By record id. A refused commit has the errors that it would have had."""
+        codes: dict[str, list[str]] = {}
+        for finding in self.findings:
+            refused = type(self.history.facts[finding.record_id]) is RefusalFact
+            if (SEVERITIES[finding.code] if refused else finding.severity) == "error":
+                codes.setdefault(finding.record_id, []).append(finding.code)
+        return codes
 
     def each(self, kind: type[_Kind]) -> Iterator[_Kind]:
         """The facts of exactly this class, in the agent's order."""

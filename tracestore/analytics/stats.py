@@ -33,6 +33,8 @@ class IncidentRate:
     decisions: int
     incidents: int
     per_1000_decisions: float | None
+    blocked: int = 0
+    """How many of the incidents were stopped, by the gate, a validator or the venue."""
 
 
 @dataclass(frozen=True, slots=True)

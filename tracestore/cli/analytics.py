@@ -144,7 +144,8 @@ def stats(jobs: int | None, scheduler: str | None, as_json: bool) -> None:
     """Sum up each tool, build and model.
 
     For each tool: its latency, and the shares of its calls that came late, came twice, were never
-    answered or failed. For each build and model: incidents for each 1,000 decisions.
+    answered or failed. For each build and model: incidents for each 1,000 decisions, and how many
+    of them were blocked.
     """
     store, executor = options.open_store(), options.open_executor(jobs, scheduler)
     with output.progress("Updating the views") as progress:
@@ -193,13 +194,14 @@ def _percent(share: float) -> str:
 
 
 def _print_rates(setting: str, rates: list[IncidentRate]) -> None:
-    header = [setting, "decisions", "incidents", "per 1,000 decisions"]
+    header = [setting, "decisions", "incidents", "per 1,000 decisions", "blocked"]
     rows = (
         [
             "(not stated)" if rate.name is None else rate.name,
             f"{rate.decisions:,}",
             f"{rate.incidents:,}",
             "-" if rate.per_1000_decisions is None else f"{rate.per_1000_decisions:,.2f}",
+            f"{rate.blocked:,}",
         ]
         for rate in rates
     )

@@ -13,7 +13,7 @@ from tracestore.replay.history.links import Links
 from tracestore.replay.rules.admission import admit_claim, rule_on
 from tracestore.replay.rules.cases import CommitCase, StateCase
 from tracestore.replay.rules.checks import states
-from tracestore.replay.rules.checks.actions import pending_text
+from tracestore.replay.rules.checks.outcomes import mismatch_of
 from tracestore.replay.rules.exposure import Breach
 from tracestore.replay.rules.findings import Finding
 from tracestore.replay.rules.staleness import Drift, changes, describe
@@ -30,8 +30,16 @@ _TAKEN_FOR_GRANTED = {
     "unanswered_treated_as_resolved": ("Its question", "answered", "no answer on record"),
     "deadline_missed": ("The opportunity", "still open", "ended"),
     "rejected_action_executed": ("The action", "free to go ahead", "not to be executed"),
+    "crossed_answer_used": ("The answer", "its own", "another decision's"),
+    "future_claim_used": ("Its source", "known at the time", "from the future"),
+    "needed_answer_missing": ("Its evidence", "enough to act on", "lacking a needed answer"),
+    "order_repeated": ("The earlier order", "never placed", "perhaps live"),
+    "order_unjudged": ("The order", "within its limits", "not judged"),
+    "fill_not_booked": ("Its state", "up to date", "lacking a fill"),
+    "poll_disagrees": ("Its state", "what the venue holds", "not what the venue holds"),
 }
 """For the codes that concern no value: the subject, the belief and the truth."""
+_LAPSES = {"expired": "expired", "old": "too old", "range": "outside its range"}
 
 
 @dataclass(frozen=True)
@@ -106,12 +114,15 @@ def _of_commit(links: Links, commit: CommitFact) -> Iterator[Belief]:
     stale = (pair for pair, disposition in case.cited.items() if disposition != "admit")
     for response, claim in islice(stale, _MOST_PER_RECORD):
         _, cause, found = rule_on(history, claim, response, commit)
-        if cause == "expired":
+        if cause in _LAPSES:
             reason = admit_claim(history, claim, response, commit).reason
             subject = f"Claim {claim.id} of {response.id}"
-            rows[subject, ""] = Belief(subject, Side("still valid"), Side("expired", reason))
+            rows[subject, ""] = Belief(subject, Side("still valid"), Side(_LAPSES[cause], reason))
         if found and (request := history.find(response.request_id, RequestFact)):
-            for row in _drifted(history, found, f"when it asked {request.tool}", request, commit):
+            when = f"when it asked {request.tool}"
+            if cause == "cached":
+                when = f"when {request.tool} read its source"
+            for row in _drifted(history, found, when, request, commit):
                 rows.setdefault((row.subject, row.believed.value), row)
     if case.drift:
         since = history.states.facts.get(-1 if commit.bound is None else commit.bound, commit)
@@ -150,7 +161,7 @@ def _of_limits(links: Links, case: CommitCase, stale: list[Belief]) -> Iterator[
     commit = case.fact
     for breach in case.breaches:
         after = aftermath(links, commit, breach)
-        sums = f"{', '.join([_sum(breach.held, breach.effect), *pending_text(breach, past=True)])}"
+        sums = f"{', '.join([_sum(breach.held, breach.effect), *breach.pending_text(past=True)])}"
         foreseen = breach.how if breach.limit.per_order else f"{sums}, {breach.how}"
         if after.came_true:
             truth = Side(f"{breach.total:f}", foreseen)
@@ -184,17 +195,16 @@ def _expected(case: CommitCase, breach: Breach, stale: list[Belief]) -> Side:
 
 
 def _of_fills(links: Links, commit: CommitFact) -> Iterator[Belief]:
-    """Where the fills went further than the action that they filled."""
-    filled = links.filled(commit)
-    for pointer, added in commit.effects or ():
-        meant, total = Decimal(added), filled.get(pointer, ZERO)
-        if not min(ZERO, meant) <= total <= max(ZERO, meant):
-            yield Belief(
-                f"The effect on {pointer}",
-                Side(f"{meant:+f}", f"as {commit.id} stated"),
-                Side(f"{total:+f}", "as filled"),
-                pointer=pointer,
-            )
+    """Where the fills departed from the action that they filled."""
+    found = (mismatch_of(links.report(fill)) for fill in links.fills_of(commit))
+    for pointer in dict.fromkeys(mismatch.pointer for mismatch in found if mismatch):
+        meant = Decimal(dict(commit.effects or ()).get(pointer, ZERO))
+        yield Belief(
+            f"The effect on {pointer}",
+            Side(f"{meant:+f}", f"as {commit.id} stated"),
+            Side(f"{links.filled(commit).get(pointer, ZERO):+f}", "as filled"),
+            pointer=pointer,
+        )
 
 
 def _of_books(links: Links, state: StateFact) -> Iterator[Belief]:

@@ -7,9 +7,11 @@ from itertools import groupby
 from operator import itemgetter
 from typing import NamedTuple, TypeAlias
 
+from tracestore.replay.explain.open_amounts import OpenStep, open_steps
 from tracestore.replay.history.facts import Fact, StateFact
 from tracestore.replay.history.fold import History
-from tracestore.replay.values.amounts import ZERO, amount
+from tracestore.replay.history.links import Links
+from tracestore.replay.values.amounts import EXACT, ZERO, amount
 from tracestore.replay.values.codec import Json
 from tracestore.replay.values.pointers import MISSING, matches, value_at
 from tracestore.web.axes import Axis, Label, arrange
@@ -30,9 +32,12 @@ class ChartPoint(NamedTuple):
     outside: bool = False
     lost: bool = False
     """Whether the state cannot be rebuilt."""
+    up: Decimal | None = None
+    down: Decimal | None = None
+    """Where open orders would take the value, each way, if any are open."""
 
 
-Series: TypeAlias = list[tuple[StateFact, ChartPoint]]
+Series: TypeAlias = list[tuple[Fact, ChartPoint]]
 _Steps: TypeAlias = list[tuple[float, ChartPoint]]
 
 
@@ -47,23 +52,42 @@ class Chart:
     value: str
     outside: str
     limit: str
+    open: str
     gaps: str
     ghosts: list[tuple[float, float, float, str]]
     """The two ends, the height and the tone of each."""
     labels: list[Label]
 
 
-def read_series(history: History, pointers: Iterable[str]) -> dict[str, Series]:
-    """For each pointer, the current state wherever its value or its limits changed."""
+def read_series(links: Links, pointers: Iterable[str]) -> dict[str, Series]:
+    """For each pointer, the records at which its value, its limits or its open orders changed."""
+    history = links.history
     found: dict[str, Series] = {pointer: [] for pointer in pointers}
+    steps: dict[Fact, list[OpenStep]] = {}
+    for step in open_steps(links, found):
+        steps.setdefault(step.fact, []).append(step)
+    opened = {(pointer, up): ZERO for pointer in found for up in (True, False)}
+    readings: dict[str, ChartPoint] = {}
     for fact in history.facts.values() if found else ():
         if isinstance(fact, StateFact) and (fact.current is None or fact.version > fact.current):
             state = history.states.get(fact.version)
-            for pointer, series in found.items():
-                reading = _read(history, fact, state, pointer)
-                if not series or series[-1][1] != reading:
-                    series.append((fact, reading))
+            readings = {pointer: _read(history, fact, state, pointer) for pointer in found}
+        elif fact not in steps:
+            continue
+        for _, pointer, planned, change in steps.get(fact, ()):
+            opened[pointer, planned > 0] = EXACT.add(opened[pointer, planned > 0], change)
+        for pointer, reading in readings.items():
+            point = _reaching(reading, opened[pointer, True], opened[pointer, False])
+            if not found[pointer] or found[pointer][-1][1] != point:
+                found[pointer].append((fact, point))
     return found
+
+
+def _reaching(point: ChartPoint, up: Decimal, down: Decimal) -> ChartPoint:
+    if point.value is None or not (up or down):
+        return point
+    ends = [EXACT.add(point.value, amount) if amount else None for amount in (up, down)]
+    return point._replace(up=ends[0], down=ends[1])
 
 
 def _read(history: History, fact: StateFact, state: Json, pointer: str) -> ChartPoint:
@@ -95,10 +119,11 @@ def chart(
         return None
     readings = [reading for fact, reading in before + within if fact.position <= focus.position]
     in_force = next((one for one in reversed(readings) if not one.lost), steps[-1][1])
-    heights = [*values, *(ghost.value for ghost in ghosts)]
+    reaches = [end for _, one in steps for end in (one.up, one.down) if end is not None]
+    heights = [*values, *reaches, *(ghost.value for ghost in ghosts)]
     sides = _sides_in_view(steps, min(heights), max(heights))
     heights += [limit for side in sides for _, one in steps if (limit := side(one)) is not None]
-    if len({*values, *(ghost.value for ghost in ghosts)}) == 1:
+    if len({*values, *reaches, *(ghost.value for ghost in ghosts)}) == 1:
         height = _FLAT_HEIGHT
     y = _scale(min(heights), max(heights), height)
     ends = [x for x, _ in steps[1:]] + [100]
@@ -113,6 +138,7 @@ def chart(
         _path(steps, lambda one: one.value, y),
         _path(steps, lambda one: one.value if one.outside else None, y),
         "".join(_path(steps, side, y) for side in sides),
+        _path(steps, lambda one: one.up, y) + _path(steps, lambda one: one.down, y),
         "".join(f"M{start} 0H{end}V{height}H{start}Z" for start, end in _merged(lost)),
         [(axis.x(one.start), axis.x(one.end), y(one.value), one.tone) for one in ghosts],
         arrange(_labels(steps, sides, ghosts, axis, y)),
@@ -197,6 +223,7 @@ def _labels(
             yield Label(text, axis.x(ghost.end) + 1, y(ghost.value) - 9, ghost.tone, "start")
         else:
             yield Label(text, axis.x(ghost.end) - 1, y(ghost.value) + 16, ghost.tone, "end")
+    yield from _open_labels(steps, y)
     for side in sides:
         stated = [(x, limit) for x, reading in steps if (limit := side(reading)) is not None]
         for x, limit in [next(run) for _, run in groupby(stated, key=itemgetter(1))][
@@ -205,6 +232,16 @@ def _labels(
             yield Label(f"limit {number(limit)}", x + 0.6, y(limit) - 6, "limit", "start")
     for x in [x for x, reading in steps if reading.lost][:_MOST_LABELS]:
         yield Label("state unknown", x + 0.6, 14, "warning", "start")
+
+
+def _open_labels(steps: _Steps, y: Callable[[Decimal], float]) -> Iterator[Label]:
+    """The furthest that open orders would have taken the value, each way."""
+    ups = [(x, one.up) for x, one in steps if one.up is not None]
+    downs = [(x, one.down) for x, one in steps if one.down is not None]
+    for ends, furthest, drop in ((ups, max, -6), (downs, min, 14)):
+        if ends:
+            x, end = furthest(ends, key=itemgetter(1))
+            yield Label(f"with open orders {number(end)}", x - 0.6, y(end) + drop, "open", "end")
 
 
 def _limits(reading: ChartPoint) -> str:

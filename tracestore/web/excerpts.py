@@ -18,7 +18,7 @@ from tracestore.replay.history.fold import History
 from tracestore.replay.history.links import Links
 from tracestore.replay.rules.cases import CommitCase
 from tracestore.replay.rules.findings import Finding
-from tracestore.replay.rules.incidents import story
+from tracestore.replay.rules.incidents import beside, story
 from tracestore.replay.values.comparison import equal
 from tracestore.replay.values.pointers import value_at
 
@@ -67,6 +67,11 @@ def root_of(links: Links, incident: Sequence[Finding]) -> Fact:
     return links.history.facts[incident[0].incident or ""]
 
 
+def is_root(fact: Fact, findings: Sequence[Finding]) -> bool:
+    """Whether `findings` are those of an incident that is named after `fact`."""
+    return any(finding.incident == fact.id for finding in findings)
+
+
 def commit_behind(links: Links, fact: Fact) -> CommitFact | None:
     """The commit that `fact` is, or came of, or was asked for."""
     if isinstance(fact, StateFact):
@@ -89,7 +94,10 @@ def episode(
         return sorted(facts, key=lambda fact: abs(fact.position - focus.position))
 
     history, commit = links.history, commit_behind(links, focus)
-    related = chain(story(links, focus), [commit.id, *story(links, commit)] if commit else ())
+    related = chain(
+        story(links, focus),
+        [commit.id, *story(links, commit), *beside(links, commit)] if commit else (),
+    )
     cited = CommitCase(links, commit).cited if commit else {}
     core = _first(
         history,
@@ -100,7 +108,7 @@ def episode(
         nearest_first(history.facts[id] for id in related if id in history.facts),
     )
     start, end = min(fact.position for fact in core), max(fact.position for fact in core)
-    incident = any(finding.severity == "error" for finding in findings)
+    incident = is_root(focus, findings)
     if len(ordered) <= _SHORT_HISTORY:
         start, end = 0, len(ordered)
     elif not incident:

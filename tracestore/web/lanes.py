@@ -7,14 +7,17 @@ from tracestore.replay.history.facts import (
     CommitFact,
     Fact,
     OutcomeFact,
+    RefusalFact,
     RequestFact,
     ResponseFact,
+    RunEndFact,
     StateFact,
     StepFact,
     ValidationFact,
 )
 from tracestore.replay.history.fold import History
 from tracestore.replay.history.links import Links
+from tracestore.replay.records.statuses import STOPS
 from tracestore.replay.rules.admission import lateness
 from tracestore.replay.rules.findings import Finding
 from tracestore.replay.text.wording import duration
@@ -114,15 +117,20 @@ def _look(links: Links, fact: Fact) -> tuple[str, str]:
         case StateFact():
             return "gap" if history.states.fault(fact.version) else "bar", f"v{fact.version}"
         case CommitFact():
-            return "diamond", fact.action_type or "committed"
+            refused = isinstance(fact, RefusalFact)
+            return (
+                "cross" if refused else "diamond",
+                f"{'refused ' * refused}{fact.action_type or 'committed'}",
+            )
         case StepFact():
             name = f" {fact.decision.id}" if len(fact.decision.id) <= _LABEL_LENGTH // 2 else ""
             return "cross" if fact.phase == "abandoned" else "ring", fact.phase + name
         case ValidationFact():
             return ("square", "pass") if fact.passed else ("cross", "fail")
         case OutcomeFact():
-            return ("triangle", _filled(links, fact)) if fact.is_fill else ("cross", fact.status)
-    return "bar", "run"
+            shape = "cross" if fact.status in STOPS else "ring"
+            return ("triangle", _filled(links, fact)) if fact.is_fill else (shape, fact.status)
+    return "bar", "closed" if isinstance(fact, RunEndFact) else "run"
 
 
 def _filled(links: Links, fill: OutcomeFact) -> str:

@@ -16,7 +16,7 @@ from tracestore.web.axes import Axis, Label, TimeAxis
 from tracestore.web.beliefs import Belief, beliefs, pointers_at_issue, pointers_nearby
 from tracestore.web.charts import Chart, Series, chart, read_series
 from tracestore.web.claims import ClaimLine, claim_rows
-from tracestore.web.excerpts import Excerpt, commit_behind, episode
+from tracestore.web.excerpts import Excerpt, commit_behind, episode, is_root
 from tracestore.web.lanes import Lane, lanes
 
 _MOST_ROWS = 30
@@ -85,7 +85,7 @@ class Sections:
     def on(self, subjects: list[tuple[Fact, list[Finding]]]) -> list[Section]:
         """A section on each record, with its findings. The states are walked once for all."""
         outlines = [self._outline(focus, findings) for focus, findings in subjects]
-        series = read_series(self._history, (at for one in outlines for at in one.pointers))
+        series = read_series(self._links, (at for one in outlines for at in one.pointers))
         return [self._section(outline, series) for outline in outlines]
 
     def _outline(self, focus: Fact, findings: list[Finding]) -> _Outline:
@@ -110,13 +110,13 @@ class Sections:
         axis = Axis(drawn.facts)
         charts = list(islice(_charts(outline, series, axis), _MOST_CHARTS))
         claims, claims_left_out = claim_rows(history, drawn.facts, commit, _MOST_ROWS)
-        incident = any(finding.severity == "error" for finding in outline.findings)
+        incident = is_root(focus, outline.findings)
         return Section(
             focus=focus,
             headline=headline(self._links, outline.findings) if incident else None,
             findings=outline.findings,
             commit=commit,
-            decision=history.record(commit.id) if commit else None,
+            decision=history.commit_record(commit) if commit else None,
             run=history.record(focus.settings.run_id) if focus.settings.run_id else None,
             episode=drawn,
             focus_x=axis.x(focus),

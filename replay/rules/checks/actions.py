@@ -5,18 +5,16 @@ from datetime import timedelta
 from decimal import Decimal
 
 from tracestore.replay.history.facts import CommitFact
-from tracestore.replay.history.holds import Hold, Lane
 from tracestore.replay.rules.blind_spots import blind_spots
 from tracestore.replay.rules.cases import CommitCase
 from tracestore.replay.rules.checks.declared import finding, unless_lost
 from tracestore.replay.rules.exposure import Breach, Exposure
 from tracestore.replay.rules.staleness import describe
-from tracestore.replay.text.wording import counted, duration, effects_text, listed
-from tracestore.replay.values.amounts import EXACT, totals
+from tracestore.replay.text.wording import duration, effects_text, listed
+from tracestore.replay.values.amounts import totals
 from tracestore.replay.values.times import format_time
 
 OVERDUE = timedelta(days=1)
-_MOST_HOLDS = 6
 
 
 @finding("error", on=CommitFact)
@@ -41,41 +39,11 @@ def limit_breached(case: CommitCase) -> Iterator[str]:
                 f"(version {commit.current})."
             )
         else:
-            parts = [f"{breach.held:f} is held", *pending_text(breach), _own_part(breach)]
+            parts = [f"{breach.held:f} is held", *breach.pending_text(), _own_part(breach)]
             text = f"{commit.id} would take {breach.subject} to {total}: {_series(parts)}."
             if breach.sources("up", "down") and not commit.settings.orders:
                 text += " This is hindsight: later fills prove what was still open."
             yield unless_lost(text, _may_be_loss(case, breach))
-
-
-def pending_text(breach: Breach, *, past: bool = False) -> list[str]:
-    """A clause on each order, fill and poll that was counted beside the state."""
-    clauses: list[str] = []
-    for (pointer, lane), hold in breach.pending[:_MOST_HOLDS]:
-        clauses += _hold_text(lane, hold, "" if breach.limit.is_plain else f" at {pointer}", past)
-    if (more := len(breach.pending) - _MOST_HOLDS) > 0:
-        clauses.append(
-            f"more {'was' if past else 'is'} pending at {counted(more, 'other position')}"
-        )
-    return clauses
-
-
-def _hold_text(lane: Lane, hold: Hold, place: str, past: bool) -> Iterator[str]:
-    rest, (be, show, have) = (
-        hold.total,
-        ("was", "showed", "had") if past else ("is", "shows", "has"),
-    )
-    for id, share in hold.first:
-        rest = EXACT.subtract(rest, share)
-        if lane == "unbooked":
-            yield f"fill {id} of {share:+f}{place} {be} not booked"
-        elif lane == "polled":
-            yield f"the venue {show} {share:+f}{place} beyond the state (poll {id})"
-        else:
-            yield f"order {id} still {have} {share:f} open{place}"
-    if more := hold.sources - len(hold.first):
-        noun = "other unbooked fill" if lane == "unbooked" else "other open order"
-        yield f"{rest:f}{place} {be} in {counted(more, noun)}"
 
 
 def _own_part(breach: Breach) -> str:

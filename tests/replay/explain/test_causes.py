@@ -1,0 +1,84 @@
+"""A cause holds only numbers that the log holds, or marks them "would have"."""
+
+import pytest
+
+from tests.replay.rules.verdicts import Desk, X, Y, causes, links_of, message, promised
+from tests.support import desk
+from tracestore.replay.explain.narration import summary
+from tracestore.replay.explain.why import why
+
+MISLED = (
+    "desk-1 relied on an answer from risk, but /portfolio/X had gone from 10 to 16 since it asked, "
+    "so its buy {} that to 21, above its limit of 18"
+)
+
+
+def misled():
+    trace = Desk().ask(depends_on=[X]).answer().booked("earlier", None, 6)
+    return trace.commit("c", buy=5, uses=[{"response_id": "r1"}])
+
+
+@pytest.mark.parametrize(
+    ("trace", "ending"),
+    [
+        (misled(), "the log has no outcome for the order"),
+        (misled().validate(verdict="fail"), f"the order was blocked, and {X} stayed at 16"),
+        (misled().booked("x", "c", 1), f"the order was filled for 1 of 5, and {X} ended at 17"),
+        (misled().report("x", "c", 5), "the order was filled, but no state books that"),
+        (
+            misled().booked("sale", None, -4).booked("x", "c", 5),
+            f"the order was filled, and {X} ended at 17",
+        ),
+    ],
+)
+def test_a_cause_says_where_the_position_really_ended(trace, ending):
+    assert causes(trace) == [f"{MISLED.format('would have taken')}; {ending}."]
+
+
+def test_only_what_happened_is_told_as_having_happened():
+    assert causes(misled().booked("x", "c", 5)) == [f"{MISLED.format('took')}."]
+
+
+@pytest.mark.parametrize("fills", ["ab", "ba"])
+def test_two_open_orders_are_one_incident_whichever_fills_first(fills):
+    trace = promised().order("a", 5).order("b", 5)
+    for order in fills:
+        trace.booked(f"{order}.fill", order, 5)
+    assert causes(trace) == [
+        "desk-1 placed an order for +5 (b) while order a still had 5 open, so together they took "
+        "/portfolio/X from 10 to 20, above its limit of 18."
+    ]
+
+
+def test_an_unbooked_fill_is_the_cause_of_what_follows_from_it():
+    trace = Desk(desk(0, 50)).report("x", None, 30).step(t=100)
+    [cause] = causes(trace.order("sale", -30).booked("y", "sale", -30))
+    assert "x, a fill of +30" in cause
+
+
+def test_a_ledger_message_lists_only_the_fills_at_its_pointer():
+    trace = Desk().report("x", None, 1).report("y", None, {Y: 2})
+    patch = [{"op": "add", "path": X, "value": 15}, {"op": "add", "path": Y, "value": 2}]
+    trace.step(patch, outcome_ids=["x", "y"])
+    assert message(trace, "unreconciled_change").endswith("but x booked +1 there.")
+
+
+def test_why_names_the_orders_that_were_and_are_open():
+    trace = promised().order("a", 3).order("b", 4).booked("x", "b", 4)
+    last = why(links_of(trace), X)[-1]
+    assert "When b was placed, order a still had 3 open." in last.explanation
+    assert last.explanation[-1] == "Order a is still open for /portfolio/X +3."
+    assert last.open_order_ids == ["a"]
+
+
+def test_a_plain_answer_is_not_called_output():
+    lines = why(links_of(misled().booked("x", "c", 5)), X)[-1].explanation
+    assert lines[-1].startswith("That answer, used as current, was `recompute`")
+    assert "output" not in " ".join(lines)
+
+
+def test_a_made_up_time_gives_no_latency():
+    trace = Desk().ask(at_inferred=True, t=-8e8).commit(t=5).answer()
+    links = links_of(trace)
+    assert "days" not in summary(links.history, links.history.facts["r1"])
+    assert "days" not in message(trace, "late_response")
