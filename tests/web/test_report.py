@@ -122,7 +122,7 @@ def test_a_fill_larger_than_its_action(report):
 def test_a_holding_that_was_absent_was_believed_to_be_nothing(report):
     trace = Trace().snapshot(1, desk(portfolio={})).ask().set(2, "/portfolio/X", 16).answer()
     html = report(trace.commit(buy=5, snapshot_version=2, uses=[{"response_id": "r1"}]))
-    assert rows(html, "beliefs")[-1].startswith("/portfolio/X after buy 5 0 + 5 21")
+    assert rows(html, "beliefs")[-1].startswith("/portfolio/X after buy 5 0 + 5 would have been 21")
 
 
 def test_a_lowered_limit_is_charted_as_a_limit(report):
@@ -174,7 +174,7 @@ def test_the_worst_incident_comes_first_and_the_rest_are_counted(report):
 @pytest.mark.parametrize("id", ["c7", "d7", "d7.open", "q7", "r7"])
 def test_around_picks_the_incident_of_any_of_its_records(report, id):
     html = report(incidents(9), around=id)
-    assert "18 to 26" in headline(html)
+    assert "+8 (c7)" in headline(html)
     assert '<details class="incident">' not in html
 
 

@@ -98,4 +98,5 @@ def print_claim(claim: ClaimAdmission, role: str = "") -> None:
 
     source = f"as of {format_time(claim.source_at)}" if claim.source_at else ""
     about = ", ".join(filter(None, [claim.type, source, role]))
-    say(f"{claim.disposition:<12} {claim.id} ({about}): {claim.reason}", indent=2, hang=13)
+    name = "the whole answer" if (claim.id, claim.type) == ("output", "conclusion") else claim.id
+    say(f"{claim.disposition:<12} {name} ({about}): {claim.reason}", indent=2, hang=13)

@@ -50,7 +50,7 @@ def trial(monkeypatch):
 
 def step(rec, units=3):
     with rec.decision() as d:
-        d.ask_sync(lambda: "fits", name="risk", depends_on=["/portfolio/X"])
+        d.ask_sync(lambda: "fits", depends_on=["/portfolio/X"])
         d.commit_sync("buy", effects={"/portfolio/X": units})
 
 
