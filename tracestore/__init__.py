@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from tracestore.recorder.commit_results import Commit, CommitRefused
     from tracestore.recorder.decision import LiveDecision
     from tracestore.recorder.gate import Verdict
+    from tracestore.recorder.order_book import OpenOrder
     from tracestore.recorder.recorder import Recorder
     from tracestore.replay.errors import CannotRebuild, TracestoreError
     from tracestore.replay.explain.show import Citation, Dossier
@@ -110,6 +111,7 @@ __all__ = [
     "Lab",
     "LedgerEntry",
     "LiveDecision",
+    "OpenOrder",
     "Outcome",
     "PlanFault",
     "PlanOption",
@@ -167,6 +169,7 @@ _MODULES = {
     "recorder.commit_results": "Commit CommitRefused",
     "recorder.decision": "LiveDecision",
     "recorder.gate": "Verdict",
+    "recorder.order_book": "OpenOrder",
     "recorder.recorder": "Recorder",
     "replay.rules.admission": "Admission ClaimAdmission",
     "replay.rules.findings": "Finding Unchecked",

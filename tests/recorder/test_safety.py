@@ -20,7 +20,7 @@ from tests.recorder.tools import (
 )
 from tests.support import Trace, desk
 from tracestore import CommitRefused, Recorder, Store
-from tracestore.recorder import answers, call_registry, outcomes
+from tracestore.recorder import answers, call_registry, past_states, tally
 
 
 def run_script(path, body):
@@ -219,8 +219,11 @@ def test_a_record_that_the_hook_fails_on_is_lost_and_marked(path, caplog):
 
 
 def test_a_long_run_holds_no_more_objects_than_a_short_one(path, monkeypatch):
-    for module in (answers, call_registry, outcomes):
+    for module in (answers, call_registry):
         monkeypatch.setattr(module, "WINDOW", 10)
+    monkeypatch.setattr(tally, "RECENT", 10)
+    monkeypatch.setattr(past_states, "_MOST_RECENT", 10)
+    monkeypatch.setattr(past_states, "_LEAST_CHAIN_WEIGHT", 1000)
 
     def objects_after(turns):
         for _ in range(turns):

@@ -8,7 +8,7 @@ import pytest
 from tests.recorder.tools import BUY, X, audited, codes, fits, records, state
 from tests.support import Trace, desk
 from tracestore import Recorder, Store, TracestoreError
-from tracestore.recorder import booked_fills
+from tracestore.recorder import tally
 
 
 def test_a_run_comes_first_with_its_settings(target):
@@ -171,7 +171,7 @@ def test_a_fill_keeps_the_type_and_every_digit_of_an_amount(rec):
 
 
 def test_a_fill_sent_again_is_booked_once(target, monkeypatch):
-    monkeypatch.setattr(booked_fills, "_RECENT", 1)
+    monkeypatch.setattr(tally, "RECENT", 1)
     with Recorder(target, "desk-1", ledger=["/portfolio/*"]) as rec:
         rec.state(desk())
         commit, unfilled = buy(rec), buy(rec)

@@ -7,7 +7,8 @@ import textwrap
 import time
 from contextlib import closing, contextmanager
 
-from tracestore import Store
+from tests.support import desk
+from tracestore import Recorder, Store
 
 X = "/portfolio/X"
 BUY = {X: 5}
@@ -56,3 +57,26 @@ def script(target, body, *args, timeout=120):
     code = "import os, sys, tracestore\n" + textwrap.dedent(body)
     command = [sys.executable, "-c", code, target, *args]
     return subprocess.run(command, capture_output=True, text=True, timeout=timeout)
+
+
+def order(rec, amount=5, pointer=X, **options):
+    """One order, in a decision of its own."""
+    with rec.decision() as d:
+        return d.commit_sync("order", effects={pointer: amount}, **options)
+
+
+def position(rec):
+    return rec.current["portfolio"]["X"]
+
+
+def remaining(rec):
+    return [(one.order_id, one.remaining.get(X)) for one in rec.orders()]
+
+
+def trader(target, limit=18, held=10, **options):
+    """An enforcing recorder that tracks orders. On its first run it holds `held` of X."""
+    settings = {"orders": True, "enforce": True, "ledger": ["/portfolio/*"]} | options
+    rec = Recorder(target, "desk-1", **settings)
+    if rec.version is None:
+        rec.state(desk(held, limit))
+    return rec

@@ -10,6 +10,7 @@ from tracestore.recorder import prompts
 from tracestore.recorder.answers import Delivery
 from tracestore.recorder.evidence import DecisionEvidence
 from tracestore.recorder.gate import Gate, Verdict
+from tracestore.recorder.questions import superseded
 from tracestore.replay.records.models import ANSWERS, Role
 from tracestore.replay.rules.admission import ClaimAdmission
 
@@ -37,11 +38,18 @@ def verdict(gate: Gate, evidence: DecisionEvidence, delivery: Delivery) -> Verdi
 
 def context(gate: Gate, evidence: DecisionEvidence, deliveries: Sequence[Delivery]) -> str:
     """Text for a prompt. `evidence` notes the role that each claim has in it."""
-    texts, shown = {}, set()
+    texts: dict[Delivery, list[str]] = {}
+    shown = set()
+    answers = (one for one in deliveries if one.status in ANSWERS)
+    counted = (one.sent for one in answers if not evidence.held[one.id].is_excluded(None))
+    outdated = superseded([one.sent for one in deliveries], counted)
     # Newest first, so that a correction takes the place of what it corrects.
     for delivery in sorted(set(deliveries), key=Delivery.order, reverse=True):
         held, kept = evidence.held[delivery.id], []
         held.roles[None] = "excluded"
+        if delivery.sent.id in outdated:
+            texts[delivery], held.roles = [], {None: "excluded"}
+            continue
         for place, claim in enumerate(judge(gate, evidence, delivery)):
             role, key = _ROLES.get(claim.disposition), (gate.result(delivery), claim.id)
             repeated = key in shown or _repeats(evidence, delivery, claim)

@@ -1,27 +1,35 @@
 """What comes back from a tool: the public `Answer`, the delivery behind it, and the inbox."""
 
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Self
+from functools import partial
+from typing import Any
 
-from tracestore.recorder.current_state import Version
 from tracestore.recorder.journal import Noted
+from tracestore.recorder.past_states import PastState
 from tracestore.replay.records.models import Claim, Request, Response, ResponseStatus
+from tracestore.replay.values.codec import Json
 
 WINDOW = 1000
-"""How many late answers, callback requests and commits are held for quick use."""
+"""How many late answers and unanswered callback requests are held for quick use."""
 
 
 @dataclass(frozen=True, slots=True)
 class Reply:
-    """What a tool may return to state more than its output."""
+    """What a tool may return to state more than its output.
+
+    The last three are what the tool echoes of the question that it believes it is answering.
+    """
 
     output: Any = None
     claims: Sequence[Claim | Mapping[str, Any]] | None = None
     status: ResponseStatus = "complete"
     result_id: str | None = None
+    decision_id: str | None = None
+    snapshot_version: int | None = None
+    mandate_version: int | None = None
 
 
 @dataclass(slots=True)
@@ -32,16 +40,30 @@ class Sent:
     tool: str = ""
     noted: Noted[Request] | None = None
     """None if the log does not have it."""
-    bound: Version | None = None
+    bound: PastState | None = None
     depends_on: list[str] | None = None
     deadline: datetime | None = None
     asker: int = 0
     """The serial number of the decision that asked."""
+    serial: int = 0
+    """Its own, or 0 if it was read back from the log."""
+    work: "partial[Any] | None" = None
+    """What `ask` ran for it."""
+    unrecorded: Json = None
+    """The arguments that were bound into that function beforehand, and so are not its input."""
+    late_answer: "Delivery | None" = None
+    """Its first answer, if something that was no answer came before that."""
+    question: Hashable = None
+    """Equal for two requests that ask the same. It is worked out when first needed."""
 
-    @classmethod
-    def of(cls, request: Request, bound: Version | None) -> Self:
-        noted = Noted(pair=(request, request))
-        return cls(request.id, request.tool, noted, bound, request.depends_on, request.deadline)
+    def read(self, request: Request, bound: PastState | None) -> None:
+        """Take over what the record says."""
+        self.tool, self.depends_on, self.deadline = (
+            request.tool,
+            request.depends_on,
+            request.deadline,
+        )
+        self.bound, self.noted = bound, Noted(pair=(request, request))
 
 
 @dataclass(eq=False, slots=True)
@@ -55,6 +77,8 @@ class Delivery:
     serial: int
     first: "Delivery | None" = None
     """The first delivery with the same content, if this one is a repeat."""
+    versions: tuple[PastState, ...] = ()
+    """The earlier versions that it says it was worked out on, by their number or their time."""
 
     @property
     def stored(self) -> Response:

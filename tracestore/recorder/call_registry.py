@@ -1,69 +1,89 @@
 """A run's calls by their ids, so that a reply finds its request however late it comes."""
 
-import logging
 from collections import deque
+from functools import partial
 from weakref import WeakValueDictionary
 
-from tracestore.recorder.answers import WINDOW, Inbox, Sent
+from tracestore.recorder.answers import WINDOW, Delivery, Inbox, Sent
 from tracestore.recorder.calls import Asker, CallCore, deliveries_prefix
-from tracestore.recorder.current_state import CurrentState, Version
+from tracestore.recorder.current_state import CurrentState
+from tracestore.recorder.earlier_versions import EarlierVersions
 from tracestore.recorder.journal import Journal, Noted
-from tracestore.replay.errors import TracestoreError
+from tracestore.recorder.lookups import Lookup, Lookups
+from tracestore.recorder.order_book import OrderBook
+from tracestore.recorder.order_entries import Replied
+from tracestore.replay.records.models import ANSWERS
 
-logger = logging.getLogger("tracestore")
+_MOST_ANSWERED = 64
+"""So many of the latest calls are held even if they have been answered, as a repeat may follow."""
 
 
 class CallRegistry:
     """Holds a call for as long as anything else does, and looks older ones up in the sink."""
 
-    def __init__(self, journal: Journal, state: CurrentState) -> None:
-        self._journal, self._state = journal, state
+    def __init__(
+        self, journal: Journal, state: CurrentState, book: OrderBook, lookups: Lookups
+    ) -> None:
+        self._journal, self._book, self._lookups = journal, book, lookups
+        self.past = EarlierVersions(journal, state.recent, lookups)
         self.inbox = Inbox()
         self._calls: WeakValueDictionary[str, CallCore] = WeakValueDictionary()
+        self._latest: deque[CallCore] = deque()
         self._awaited: deque[CallCore] = deque(maxlen=WINDOW)
 
     def add(self, sent: Sent, asker: Asker) -> CallCore:
         """The call of a request that has just been recorded."""
-        call = self._calls[sent.id] = CallCore(self._journal, self.inbox, sent, asker)
+        call = self._calls[sent.id] = CallCore(self._journal, self, sent, asker)
         return call
 
     def keep(self, call: CallCore) -> None:
         """Hold a call for a while, as its reply is likely to come with only its id."""
-        self._awaited.append(call)
+        self._latest.append(call)
+        if len(self._latest) > min(_MOST_ANSWERED, WINDOW):
+            older = self._latest.popleft()
+            if older.answer is None or older.answer.status != "complete":
+                self._awaited.append(older)
 
     def find(self, request_id: str) -> CallCore:
-        """The call with this id. This may read the store, so do not hold the journal's lock."""
-        return self._calls.get(request_id) or self._recall(request_id)
+        """The call with this id. This may wait for the store, so do not hold the journal's lock.
 
-    def version(self, number: int | None) -> Version | None:
-        """The version that a request was asked about, if it can be had."""
-        if number is None:
-            return None
-        if number == self._state.current.number:
-            return self._state.current
-        state = self._journal.sink.version(number)
-        return None if state is None else Version(number, state, state)
-
-    def _recall(self, request_id: str) -> CallCore:
-        """A request that is no longer in memory. What cannot be read leaves it unverifiable."""
-        sink, agent = self._journal.sink, self._journal.agent
-        sent, earlier = Sent(request_id), []
-        try:
-            found = sink.find(request_id)
-            earlier = sink.starting_with(deliveries_prefix(request_id))
-            if found is not None and found.kind == "request":
-                number = found.snapshot_version
-                if number is None:
-                    number = sink.version_at(found.at)
-                request = found.model_copy(update={"snapshot_version": number})
-                sent = Sent.of(request, self.version(number))
-        except TracestoreError as error:
-            logger.error("Agent %s cannot look up %s: %s", agent, request_id, error)
-        call = CallCore(self._journal, self.inbox, sent)
-        for place, record in enumerate(earlier):
-            if record.kind == "response" and record.request_id == request_id:
-                noted, serial = Noted(pair=(record, record)), place - len(earlier)
-                call.remember(record.id, record.status, record.output, noted, serial)
+        If the store is slow to answer, the call takes deliveries meanwhile, and learns of its
+        request later.
+        """
         with self._journal.lock:
-            self._awaited.append(call := self._calls.setdefault(request_id, call))
+            if call := self._calls.get(request_id):
+                return call
+            call = self._calls[request_id] = CallCore(self._journal, self, Sent(request_id))
+            self.keep(call)
+        lookup = Lookup(partial(self._recall, call), f"look up the request {request_id}")
+        self._lookups.start(lookup)
+        self._lookups.wait_briefly(lookup)
         return call
+
+    def delivered(self, call: CallCore, delivery: Delivery, *, plain: bool) -> None:
+        """Hear of a delivery that has just been recorded. A `plain` one names no version."""
+        if call.follows_order:
+            self._book.hear(Replied(delivery.id, call.id, delivery.status in ANSWERS))
+        if not plain:
+            self.past.attach(delivery)
+
+    def _recall(self, call: CallCore) -> None:
+        """Read a request that is no longer in memory. One that the log lacks is unverifiable."""
+        sink, sent = self._journal.sink, call.sent
+        found, records = sink.find(call.id), sink.starting_with(deliveries_prefix(call.id))
+        if found is not None and found.kind == "request":
+            number = found.snapshot_version
+            if number is None:
+                number = sink.version_at(found.at)
+            bound = self.past.numbered(number)
+            with self._journal.lock:
+                sent.read(found.model_copy(update={"snapshot_version": number}), bound)
+        earlier = [
+            Delivery(one.id, one.status, sent, Noted(pair=(one, one)), place - len(records))
+            for place, one in enumerate(records)
+            if one.kind == "response" and one.request_id == call.id
+        ]
+        with self._journal.lock:
+            call.learn(earlier)
+            # The request may have come after an order, whose sending this reply now settles.
+            call.follows_order = self._book.tally().has_asked(call.id)

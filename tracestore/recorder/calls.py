@@ -12,6 +12,8 @@ from tracestore.replay.history.fold import OPAQUE, content_of
 from tracestore.replay.records.models import ANSWERS, Claim, Response, ResponseStatus
 from tracestore.replay.records.parsing import data_of
 
+_ECHOED = ("decision_id", "snapshot_version", "mandate_version")
+
 
 class Asker(Protocol):
     """What a call needs of the decision that asked."""
@@ -22,14 +24,22 @@ class Asker(Protocol):
     def receive(self, delivery: Delivery) -> object: ...
 
 
+class Hearer(Protocol):
+    """What a call needs of the run that it belongs to."""
+
+    inbox: Inbox
+
+    def delivered(self, call: "CallCore", delivery: Delivery, *, plain: bool) -> None: ...
+
+
 class CallCore:
     """A recorded request. Any thread or task may deliver to it, any number of times."""
 
     def __init__(
-        self, journal: Journal, inbox: Inbox, sent: Sent, asker: Asker | None = None
+        self, journal: Journal, hearer: Hearer, sent: Sent, asker: Asker | None = None
     ) -> None:
-        self.id, self.tool, self.sent = sent.id, sent.tool, sent
-        self._journal, self._inbox = journal, inbox
+        self.id, self.sent = sent.id, sent
+        self._journal, self._hearer = journal, hearer
         sent.asker = asker.serial if asker else 0
         # Weak, or each decision would keep the one before it alive, through its inbox.
         self._asker = weakref.ref(asker) if asker else None
@@ -37,12 +47,18 @@ class CallCore:
         """The first delivery, or the note of a timeout."""
         self.once = False
         """Whether the asker receives only the first, as when that is what `ask` returns."""
+        self.follows_order = False
+        """Whether it is its decision's first request after an order."""
         self.error: BaseException | None = None
         """What the tool raised, until `ask` raises it."""
         self._distinct: dict[tuple[str, bytes], Delivery] = {}
         self._listening = True
         """Whether the asker receives the next delivery."""
         self._signals: list[Signal] = []
+
+    @property
+    def tool(self) -> str:
+        return self.sent.tool
 
     def deliver(
         self,
@@ -53,9 +69,10 @@ class CallCore:
         result_id: str | None = None,
     ) -> Answer:
         """Record one delivery: a plain result, a list of claims or a `Reply`."""
-        kept = output
+        kept, echo = output, {}
         if isinstance(output, Reply):
             claims, status, result_id = output.claims, output.status, output.result_id
+            echo = {name: stored(getattr(output, name)) for name in _ECHOED}
             kept = output = output.output
         elif claims is None:
             kept, claims = _claims_in(output)
@@ -69,9 +86,11 @@ class CallCore:
             )
             if depends_on is not None:
                 stated[0]["depends_on"] = depends_on
-        if not claims and status == "complete" and result_id is None:
+        if not claims and status == "complete" and result_id is None and not echo:
             return self._record(output, payload(kept), {"claims": stated}, valid=True)
-        return self.respond(output, output=kept, claims=stated, status=status, result_id=result_id)
+        return self.respond(
+            output, output=kept, claims=stated, status=status, result_id=result_id, **echo
+        )
 
     def fail(self, error: BaseException) -> Answer:
         """Record that the tool raised `error`."""
@@ -153,20 +172,22 @@ class CallCore:
     ) -> Answer:
         journal = self._journal
         with journal.lock:
-            journal.serial += 1
+            serial = journal.next_serial()
             # Under the request's id, so that the log's index finds a request's deliveries.
             run = "" if self.id.startswith(journal.prefix) else journal.prefix
-            id = f"{deliveries_prefix(self.id)}{run}r{journal.serial}"
+            id = f"{deliveries_prefix(self.id)}{run}r{serial}"
             fields = {"id": id, "at": journal.now(), "request_id": self.id, **fields}
             noted = journal.note(Response, fields, "output", text, valid and not run)
             status = "complete" if valid else noted.given.status
-            answer = self.remember(id, status, returned, noted, journal.serial)
+            answer = self.remember(id, status, returned, noted, serial)
             asker, delivery = self._asker() if self._asker else None, delivery_of(answer)
+            if self.follows_order or not valid:
+                self._hearer.delivered(self, delivery, plain=valid)
             heard = asker is not None and self._listening and delivery.first is None
             if asker is not None and heard:
                 asker.receive(delivery)
             if answer.status in ANSWERS and not (heard and asker and not asker.ended):
-                self._inbox.add(answer)
+                self._hearer.inbox.add(answer)
             if self.once or answer.status == "timeout":
                 self._listening = False
             while self._signals:
@@ -182,12 +203,29 @@ class CallCore:
         if self.answer is None:
             self.answer = answer
             return answer
+        if status in ANSWERS and self.answer.status not in ANSWERS:
+            self.sent.late_answer = self.sent.late_answer or delivery
         if not self._distinct:
             earliest = delivery_of(self.answer)
             self._distinct[content_of(earliest.stored)] = earliest
         first = self._distinct.setdefault(content_of(delivery.stored), delivery)
         delivery.first = None if first is delivery else first
         return answer
+
+    def learn(self, earlier: Sequence[Delivery]) -> None:
+        """Take note of deliveries that were read back from the log. Hold the journal's lock."""
+        since = [*self._distinct.values()] or [delivery_of(one) for one in [self.answer] if one]
+        own = {delivery.id for delivery in since}
+        distinct: dict[tuple[str, bytes], Delivery] = {}
+        for delivery in [*(one for one in earlier if one.id not in own), *since]:
+            first = distinct.setdefault(content_of(delivery.stored), delivery)
+            delivery.first = None if first is delivery else first
+            if delivery.status in ANSWERS:
+                self.sent.late_answer = self.sent.late_answer or delivery
+        self._distinct = distinct
+        if self.answer is None and earlier:
+            one = earlier[0]
+            self.answer = Answer(one.id, self.id, self.tool, one.status, one.stored.output, one)
 
 
 def deliveries_prefix(request_id: str) -> str:

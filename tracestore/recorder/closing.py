@@ -29,7 +29,8 @@ def close(core: Core, timeout: Seconds | None) -> None:
         return
     wait = seconds(timeout, "timeout")
     core.abandon_all()
-    _finish({core: core.journal.sink.drain(wait)}, wait)
+    left = core.lookups.wait_sync(wait)
+    _finish({core: core.journal.sink.drain(left)}, wait)
 
 
 def _finish(flushed: dict[Core, bool], timeout: float | None) -> None:
@@ -65,7 +66,7 @@ def _flush_all(cores: Sequence[Core]) -> dict[Core, bool]:
     while True:
         before = {core: sink.waiting() for core, sink in sinks.items()}
         end = time.monotonic() + CLOSE_TIMEOUT_S
-        flushed = {core: sink.wait(None, end - time.monotonic()) for core, sink in sinks.items()}
+        flushed = {core: core.flush(end - time.monotonic()) for core in cores}
         late = [core for core in cores if not flushed[core]]
         if not any(0 < sinks[core].waiting() < before[core] for core in late):
             return flushed

@@ -1,71 +1,62 @@
-"""A decision's commits: what is written, and what is recorded in place of one that is refused."""
+"""A decision's commits: what is written, and what is recorded in place of one that is refused.
 
-from collections.abc import Iterable, Mapping
+The check of a commit and the opening of its order are one step, under the journal's lock. So of two
+commits at the same moment, in threads or in tasks, the second is judged with the first one open.
+"""
+
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from tracestore.recorder.admitting import judge
 from tracestore.recorder.commit_results import Commit, CommitRefused
 from tracestore.recorder.decision_core import DecisionCore
-from tracestore.recorder.evidence import DecisionEvidence
-from tracestore.recorder.gate import Gate
+from tracestore.recorder.drafts import CommitDraft, Proposal, drafted
+from tracestore.recorder.order_entries import Withdrawn, placed
 from tracestore.recorder.sink import Parcel
-from tracestore.recorder.values import plain, pointers, stored
+from tracestore.recorder.steps import Step
+from tracestore.recorder.versions import Standing
 from tracestore.recorder.waiting import Seconds, Waiter, seconds
-from tracestore.replay.errors import TracestoreError
-from tracestore.replay.records.models import Decision, Record, Validation
+from tracestore.replay.records.models import Record, Validation
+from tracestore.replay.records.refusals import GATE, NOT_DURABLE, refusal_checks
 from tracestore.replay.rules.findings import Finding
-from tracestore.replay.values.codec import encode, loads
 
 COMMIT_TIMEOUT_S = 5.0
-VALIDATOR = "tracestore"
-"""The name under which the gate records its own verdicts."""
 
 
 @dataclass(slots=True)
-class Proposal:
-    """An action that a decision would commit, as the caller gave it."""
+class _Attempt:
+    """One call of `commit`. It is filled in before each thing is done, for the sake of undoing."""
 
-    type: str
-    effects: Mapping[str, Any]
-    params: Any = None
-    depends_on: Iterable[str] | None = None
-    rationale: str | None = None
-    meta: Mapping[str, Any] | None = None
-    evidence: DecisionEvidence | None = None
-    """What it rests on, if that is not everything that the decision has received."""
+    proposal: Proposal
+    action: tuple[dict[str, Any], dict[str, Any]]
+    enforced: bool
+    draft: CommitDraft | None = None
+    step: Step | None = None
+    """The step that records the commit, if that was the last to be worked out."""
+    refusal: CommitRefused | None = None
+    before: tuple[bool, str | None, int] = (False, None, 0)
+    """Whether the decision was settled, its last commit, and the loss that the step marks."""
 
-
-@dataclass(slots=True)
-class CommitDraft:
-    """A commit on its way."""
-
-    record: Decision
-    safe: Decision | None
-    """The record after redaction."""
-    effects: dict[str, Any]
-    evidence: DecisionEvidence
-    gate: Gate
-    findings: list[Finding]
-    enforced: bool = False
-    parcel: Parcel | None = None
-    undo: tuple[bool, bool, int] = (False, False, 0)
-    """Before it was queued: whether the decision was settled and refused, and the unmarked loss."""
+    @property
+    def parcel(self) -> Parcel | None:
+        return self.step.parcel if self.step and self.step.queued else None
 
 
 class Commits:
     """The commits of one decision."""
 
     def __init__(self, decision: DecisionCore) -> None:
-        self._decision, self._journal = decision, decision.journal
+        self._decision, self._core, self._journal = decision, decision.core, decision.journal
         self.last_id: str | None = None
         self._count = 0
         self._refused = False
 
     def check(self, proposal: Proposal) -> list[Finding]:
         """The findings that this commit would get now. Nothing is recorded."""
+        self._core.lookups.wait_briefly()
         with self._journal.lock:
-            return self._draft(proposal).findings
+            return drafted(self._decision, proposal, proposal.action(), self._count).findings
 
     async def commit(
         self,
@@ -74,15 +65,19 @@ class Commits:
         timeout: Seconds | None = COMMIT_TIMEOUT_S,
     ) -> Commit:
         """Check the commit, record it, and wait for the write. Raises CommitRefused."""
-        wait, waiter = seconds(timeout, "timeout"), Waiter()
-        draft = self._begin(proposal, enforce)
-        if draft.parcel is not None:
-            self._journal.sink.watch(draft.parcel, waiter.wake)
-            try:
+        wait, waiter, attempt = seconds(timeout, "timeout"), Waiter(), self._new(proposal, enforce)
+        if self._core.lookups:
+            wait = await self._core.lookups.wait(wait, through_outage=attempt.enforced)
+        try:
+            if parcel := self._begin(attempt):
+                self._journal.sink.watch(parcel, waiter.wake)
                 await waiter.wait(wait)
-            finally:
                 self._journal.sink.unwatch(waiter.wake)
-        return self._conclude(draft, durable=draft.parcel is not None and draft.parcel.durable)
+            return self._conclude(attempt)
+        except BaseException as error:
+            self._journal.sink.unwatch(waiter.wake)
+            self._interrupted(attempt, error)
+            raise
 
     def commit_sync(
         self,
@@ -91,96 +86,135 @@ class Commits:
         timeout: Seconds | None = COMMIT_TIMEOUT_S,
     ) -> Commit:
         """`commit`, for code with no event loop."""
-        wait = seconds(timeout, "timeout")
-        draft = self._begin(proposal, enforce)
-        durable = draft.parcel is not None and self._journal.sink.wait(draft.parcel, wait)
-        return self._conclude(draft, durable=durable)
+        wait, attempt = seconds(timeout, "timeout"), self._new(proposal, enforce)
+        if self._core.lookups:
+            wait = self._core.lookups.wait_sync(wait, through_outage=attempt.enforced)
+        try:
+            if parcel := self._begin(attempt):
+                self._journal.sink.wait(parcel, wait)
+            return self._conclude(attempt)
+        except BaseException as error:
+            self._interrupted(attempt, error)
+            raise
 
-    def _begin(self, proposal: Proposal, enforce: bool | None) -> CommitDraft:
-        """Check the commit and queue it, with nothing recorded in between."""
+    def _new(self, proposal: Proposal, enforce: bool | None) -> _Attempt:
+        return _Attempt(
+            proposal, proposal.action(), self._core.enforce if enforce is None else enforce
+        )
+
+    def _begin(self, attempt: _Attempt) -> Parcel | None:
+        """Check the commit and queue it, or else record its refusal and raise that."""
         with self._journal.lock:
-            draft = self._draft(proposal)
-            self._submit(draft, enforce)
-            return draft
+            self._core.state.mend(essential=True)
+            self._core.book.tidy()
+            self._core.steps.take(partial(self._step, attempt))
+        if attempt.refusal is not None:
+            raise attempt.refusal
+        return attempt.parcel
 
-    def _draft(self, proposal: Proposal) -> CommitDraft:
-        decision, effects = self._decision, proposal.effects
-        if not isinstance(effects, Mapping):
-            raise TracestoreError(
-                '`effects` must say what the action adds to the state, as in {"/portfolio/X": 5}, '
-                "or be {} if it changes nothing."
-            )
-        given, evidence = plain(effects), proposal.evidence or decision.evidence
-        action = {
-            "type": stored(proposal.type),
-            "params": stored(proposal.params),
-            "effects": stored(given),
-            "depends_on": pointers(proposal.depends_on),
-        }
-        record = decision.step(
-            "committed",
-            f"commit{self._count + 1}" if self._count else "commit",
-            action=action,
-            uses=evidence.uses(acts=bool(given)),
-            rationale=proposal.rationale,
-            meta=stored(proposal.meta),
-        )
-        safe = self._journal.redacted(record)
-        answers = (held.delivery for held in evidence.held.values())
-        gate = decision.gate(
-            safe or record, answers, (call.sent for call in evidence.silent_calls())
-        )
-        return CommitDraft(record, safe, given, evidence, gate, gate.findings())
-
-    def _submit(self, draft: CommitDraft, enforce: bool | None) -> None:
-        """Queue the commit, or refuse it."""
-        decision, journal = self._decision, self._journal
-        draft.enforced = decision.core.enforce if enforce is None else enforce
-        errors = {f.code: f.message for f in draft.findings if f.severity == "error"}
-        if errors and draft.enforced:
+    def _step(self, attempt: _Attempt, now: Standing) -> Step:
+        decision, lookups = self._decision, self._core.lookups
+        attempt.step = attempt.refusal = None
+        draft = attempt.draft = drafted(decision, attempt.proposal, attempt.action, self._count)
+        faults = draft.faults()
+        if attempt.enforced and draft.effects and lookups:
+            why = lookups.trouble or "It has not answered in time."
+            behind = "The books may be wrong, as a fill or an answer is waiting for the store."
+            return self._refusing(attempt, {NOT_DURABLE: f"{behind} {why}"}, None, now)
+        if attempt.enforced and faults:
             # The agent has now been told, so a hold that follows does not rest on these claims.
             for held in draft.evidence.held.values():
                 judge(draft.gate, draft.evidence, held.delivery)
-            raise self._refuse(draft, errors)
+            return self._refusing(attempt, faults, None, now)
         records: list[Record | None] = [draft.safe]
-        draft.undo = decision.settled, self._refused, journal.lost
-        if self._refused and not errors:
-            records.append(journal.redacted(self._verdict("pass", draft.record.id)))
-            self._refused = False
-        self._count += 1
-        draft.parcel = journal.write(records)
+        if self._refused and not faults:
+            records.append(self._journal.redacted(self._verdict("pass", draft.record.id)))
+        then = partial(self._made, attempt, self._count + 1, self._refused and bool(faults))
+        order = placed(draft.record, self._core.settings, draft.effects)
+        attempt.before = decision.settled, self.last_id, self._journal.lost
+        attempt.step = Step(records, now, now, then=then, entry=order)
+        return attempt.step
+
+    def _made(self, attempt: _Attempt, count: int, refused: bool) -> None:
+        decision, draft = self._decision, attempt.draft
+        assert draft is not None
+        self._count, self._refused, self.last_id = count, refused, draft.record.id
+        if draft.effects and self._core.settings.orders:
+            decision.has_unsent_order = True
+        (attempt.proposal.evidence or decision.evidence).committed(draft.evidence)
         decision.settle(True)
 
-    def _conclude(self, draft: CommitDraft, *, durable: bool) -> Commit:
-        decision, journal = self._decision, self._journal
-        with journal.lock:
-            if draft.enforced and not durable:
-                if draft.parcel is None or journal.sink.withdraw(draft.parcel):
-                    settled, self._refused, lost = draft.undo
-                    journal.lost += lost if draft.parcel is not None else 0
-                    decision.settle(settled)
-                    late = f"{draft.record.id} did not reach the store in time."
-                    fault = journal.sink.fault or late
-                    raise self._refuse(draft, {"durable": fault})
-                durable = True
-            self.last_id = draft.record.id
-            commit = Commit(draft.record.id, decision.id, draft.findings, durable, draft.effects)
-            decision.core.outcomes.remember(commit)
-            return commit
+    def _conclude(self, attempt: _Attempt) -> Commit:
+        draft, parcel = attempt.draft, attempt.parcel
+        assert draft is not None
+        if attempt.enforced and not (parcel and parcel.durable):
+            late = f"{draft.record.id} did not reach the store in time."
+            self._withdraw(attempt, self._journal.sink.fault or late)
+            assert attempt.refusal is not None
+            raise attempt.refusal
+        durable = parcel is not None and parcel.durable
+        return Commit(draft.record.id, self._decision.id, draft.findings, durable, draft.effects)
 
-    def _refuse(self, draft: CommitDraft, faults: dict[str, str]) -> CommitRefused:
-        action = draft.safe and loads(encode(draft.safe.action))
-        checks = [
-            {"rule": rule, "passed": False, "detail": {"message": message, "action": action}}
-            for rule, message in faults.items()
-        ]
-        # With no `commit_id`, the verdict would fall on an earlier commit, if there is one.
-        commit_id = draft.record.id if self.last_id else None
-        self._journal.record(self._verdict("fail", commit_id, checks))
-        self._refused = True
+    def _interrupted(self, attempt: _Attempt, error: BaseException) -> None:
+        """The caller never got the commit, so it sends no order."""
+        if attempt.step and (attempt.enforced or self._core.settings.orders):
+            assert attempt.draft is not None
+            why = f"{type(error).__name__} was raised before it returned"
+            self._withdraw(attempt, f"{attempt.draft.record.id} is withdrawn: {why}.")
+
+    def _withdraw(self, attempt: _Attempt, why: str) -> None:
+        """Close the order of a commit that was made, and take it off the queue if that is safe."""
+        with self._journal.lock:
+            self._core.steps.last()
+            if attempt.step is None or attempt.step.leaves is None:
+                return
+            _, earlier, lost = attempt.before
+            parcel = attempt.parcel
+            # A verdict that names no commit would fall on the earlier one, so this one must land.
+            if parcel and not parcel.sent and not parcel.withdrawn and earlier is None:
+                self._journal.sink.withdraw(parcel)
+                self._journal.lost += lost
+            self._core.state.mend(essential=True)
+            self._core.steps.take(partial(self._withdrawing, attempt, why))
+
+    def _withdrawing(self, attempt: _Attempt, why: str, now: Standing) -> Step:
+        assert attempt.draft is not None
+        id, parcel = attempt.draft.record.id, attempt.parcel
+        gone = attempt.before[1] is None and (not parcel or (parcel.withdrawn and not parcel.sent))
+        step = self._refusing(attempt, {NOT_DURABLE: why}, None if gone else id, now)
+        verdict = step.records[0]
+        step.entry = Withdrawn(verdict.id if verdict else id, id)
+        step.then = partial(self._withdrawn, attempt)
+        return step
+
+    def _withdrawn(self, attempt: _Attempt) -> None:
+        settled, self.last_id, _ = attempt.before
+        self._decision.settle(settled)
+        self._refused, attempt.step = True, None
+
+    def _refusing(
+        self, attempt: _Attempt, faults: dict[str, str], commit_id: str | None, now: Standing
+    ) -> Step:
+        draft = attempt.draft
+        assert draft is not None
+        verdict = self._verdict("fail", commit_id, refusal_checks(draft.safe, faults))
         said = " ".join(f"{rule}: {message}" for rule, message in faults.items())
         kind = draft.record.action and draft.record.action.type
-        return CommitRefused(f"Refused to commit {kind}. {said}", draft.findings)
+        message = f"Refused to commit {kind}. {said}{self._advice(said)}"
+        attempt.refusal = CommitRefused(message, draft.findings)
+        refused = partial(setattr, self, "_refused", True)
+        return Step([self._journal.redacted(verdict)], now, now, then=refused)
+
+    def _advice(self, said: str) -> str:
+        """How to close an open order that the message names, in case it is stuck."""
+        orders = self._core.book.orders().all
+        named = (orders.get(word.strip(".,:;()")) for word in said.split())
+        if stuck := next((order for order in named if order and order.remaining()), None):
+            return (
+                " If the venue no longer has an order, close it, as in "
+                f'rec.fill("{stuck.id}", status="cancelled"). rec.orders() lists them all.'
+            )
+        return ""
 
     def _verdict(self, verdict: str, commit_id: str | None, checks: Any = None) -> Validation:
         decision, journal = self._decision, self._journal
@@ -191,7 +225,7 @@ class Commits:
             decision_id=decision.id,
             commit_id=commit_id,
             verdict=verdict,
-            validator=VALIDATOR,
+            validator=GATE,
             snapshot_version=decision.core.state.current.number,
             checks=checks,
         )

@@ -1,16 +1,18 @@
 """The agent's current state, and the records that take it from version to version."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from datetime import datetime
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 from tracestore.recorder.journal import Journal
+from tracestore.recorder.past_states import PastState, RecentStates
+from tracestore.recorder.steps import Step, Steps
 from tracestore.recorder.values import plain, stored
+from tracestore.recorder.versions import Standing, Version
 from tracestore.replay.errors import TracestoreError
-from tracestore.replay.history.mandate import mandate_version
-from tracestore.replay.records.fields import MAX_INTEGER
 from tracestore.replay.records.models import Outcome, State
 from tracestore.replay.text.wording import shown
 from tracestore.replay.values.amounts import EXACT, ZERO, amount
@@ -24,102 +26,103 @@ _PATCH_BYTES = 200
 """A large state gets fewer snapshots, so that they take about as much room as its patches."""
 
 
-@dataclass(frozen=True, slots=True)
-class Version:
-    """One state. Versions share what did not change, so nothing here is changed in place."""
+class CurrentState:
+    """Hold the journal's lock around every call. `current` may be read without it."""
 
-    number: int | None
-    """None before the first state."""
-    state: Json
-    """As the log has it: exact and redacted. None where there is none to be had."""
-    given: Any
-    """As the agent gave it, with its floats and its secrets."""
+    def __init__(self, journal: Journal, steps: Steps) -> None:
+        self._journal, self._steps = journal, steps
+        self.recent = RecentStates(self.current.past)
 
     @property
-    def mandate(self) -> int | None:
-        version = mandate_version(self.state)
-        return version if version is not None and abs(version) <= MAX_INTEGER else None
+    def current(self) -> Version:
+        return self._steps.standing().version
 
-
-class CurrentState:
-    """Hold the journal's lock around every call."""
-
-    def __init__(self, journal: Journal, current: Version) -> None:
-        self._journal, self.current = journal, current
-        self._exact = current.state
-        """The current state before redaction."""
-        self._patches_left = 0
-        self._missing = False
-        """Whether the current version's record was lost."""
-
-    def replace(self, state: Any) -> None:
+    def replace(self, state: Any) -> Step:
         given = plain(state)
         if type(given) is not dict or given.keys() == {"$repr"}:
             raise TracestoreError(
                 f"A state is a dict, a dataclass or a pydantic model, not {type(state).__name__}."
             )
-        patch = patch_of(diff(self._exact, stored(given)))
-        self._advance(given, apply_patch(self._exact, patch), patch)
+        whole = stored(given)
 
-    def set(self, pointer: str, value: Any) -> None:
+        def prepare(now: Standing) -> Step:
+            patch = patch_of(diff(now.exact, whole))
+            return self._advance(now, given, apply_patch(now.exact, patch), patch)
+
+        return self._steps.take(prepare)
+
+    def set(self, pointer: str, value: Any) -> Step:
         if not isinstance(pointer, str):
             raise TracestoreError(
                 f'Name the value by a pointer, like "/market/X", not {pointer!r}.'
             )
         if pointer == "":
-            self.replace(value)
-        else:
-            given = plain(value)
-            self._put([(pointer, given, stored(given))])
+            return self.replace(value)
+        given = plain(value)
+        return self._steps.take(partial(self._put, [(pointer, given, stored(given))], None))
 
-    def book(self, fill: Outcome, effects: Mapping[str, Any]) -> None:
-        """Write `fill` together with the version that adds its `effects`."""
+    def booking(self, now: Standing, fill: Outcome, effects: Mapping[str, Any]) -> Step:
+        """The step that writes `fill` together with the version that adds its `effects`."""
         sums = []
         for pointer, added in effects.items():
-            value = value_at(self._exact, pointer)
+            value = value_at(now.exact, pointer)
             held = ZERO if value is MISSING else amount(value)
             if held is None:
                 raise TracestoreError(
                     f"A fill cannot add to {pointer}: that is {shown(value)}, which is no amount."
                 )
             total = EXACT.add(held, Decimal(exact(added)))
-            was = value_at(self.current.given, pointer)
+            was = value_at(now.version.given, pointer)
             sums.append((pointer, *_like(total, added if was is MISSING else was, added)))
-        self._put(sums, fill)
+        return self._put(sums, fill, now)
 
-    def adopt(self, record: State, state: Json) -> None:
+    def unchanged(self, now: Standing, id: str | None = None, **fields: Any) -> Step:
+        """The step that writes the state as it is, as a new version that carries `fields`."""
+        version = now.version
+        return self._store(now, version.state, version.given, now.exact, [], None, id, fields)
+
+    def adopt(self, record: State, state: Json, given: Any) -> None:
         """Take over a recorded version as it is. `state` is what it comes to, or None."""
-        self._journal.write([record])
-        self.current = Version(record.version, state, {} if state is None else state)
-        self._exact, self._patches_left = state, 0
+        past = PastState(record.version, record.at, state)
+        new, note = Standing(Version(past.number, state, given, past), state), self.recent.add
+        self._steps.take(lambda now: Step([record], new, new, then=partial(note, past)))
 
-    def mend(self, at: datetime) -> None:
+    def mend(self, at: datetime | None = None, *, essential: bool = False) -> None:
         """After a loss the next state is whole. So is the current one, if that was lost."""
-        self._patches_left = 0
-        number = self.current.number
-        if number is None or self.current.state is None:
-            return
-        if number < self._journal.free_version:
-            number, self._missing = self._journal.free_version, True
-            self.current = Version(number, self.current.state, self.current.given)
-        if self._missing:
-            record = self._record(number, at, snapshot=self.current.state)
-            self._missing = not self._journal.retry(record)
+        self._journal.notice_discards()
+        if self._journal.lost or self._steps.standing().missing:
+            self._steps.take(partial(self._mending, at, essential))
 
     def repeat(self) -> bool:
         """Write the current state again, as a new version. False if there is none."""
-        if self.current.state is not None:
-            self._patches_left = 0
-            self._store(self.current.given, self.current.state, [], None)
-        return self.current.state is not None
+        if self.current.state is None:
+            return False
+        self._steps.take(lambda now: self.unchanged(replace(now, patches_left=0)))
+        return True
 
-    def _put(self, values: Sequence[tuple[str, Any, Json]], fill: Outcome | None = None) -> None:
-        if self._exact is None and self.current.number is not None:
+    def _mending(self, at: datetime | None, essential: bool, now: Standing) -> Step:
+        version, free = now.version, self._journal.free_version
+        whole_next = replace(now, patches_left=0)
+        if version.number is None or version.state is None:
+            return Step((), whole_next)
+        if version.number >= free and not now.missing:
+            return Step((), whole_next)
+        number = max(version.number, free)
+        record = self._record(number, at, snapshot=version.state)
+        past = _after(now, number, record.clock_at or record.at, version.state, None, now.size)
+        version = replace(version, number=number, past=past)
+        mended = replace(whole_next, version=version, missing=False)
+        return Step([record], mended, essential=essential, then=partial(self.recent.add, past))
+
+    def _put(
+        self, values: Sequence[tuple[str, Any, Json]], fill: Outcome | None, now: Standing
+    ) -> Step:
+        if now.exact is None and now.version.number is not None:
             raise TracestoreError(
                 f"The log cannot rebuild the last state of agent {self._journal.agent}, version "
-                f"{self.current.number}. Give the whole state to `state()` first."
+                f"{now.version.number}. Give the whole state to `state()` first."
             )
-        given, new, patch = self.current.given, self._exact or {}, []
+        given, new, patch = now.version.given, now.exact or {}, []
         for pointer, as_given, value in values:
             try:
                 path, op, value, as_given = _placed(new, pointer, value, as_given)
@@ -131,52 +134,82 @@ class CurrentState:
             except PatchFailed as error:
                 raise TracestoreError(f"Cannot set {pointer}: {error}.") from None
             patch += operations
-        self._advance(given, new, patch, fill)
+        return self._advance(now, given, new, patch, fill)
 
     def _advance(
-        self, given: Any, new: Json, patch: list[Operation], fill: Outcome | None = None
-    ) -> None:
-        old, state = self.current.state, new
-        self._exact = new
+        self,
+        now: Standing,
+        given: Any,
+        new: Json,
+        patch: list[Operation],
+        fill: Outcome | None = None,
+    ) -> Step:
+        old, state = now.version.state, new
         if self._journal.redact and (patch or old is None):
             # The hook sees whole states: in a patch, a secret would not stand under its key.
-            safe = self._journal.redacted(self._record(self._next(), None, snapshot=new))
+            safe = self._journal.redacted(self._record(self._next(now), None, snapshot=new))
             state = safe and safe.snapshot
             if state is not None and old is not None:
                 patch = patch_of(diff(old, state))
                 state = apply_patch(old, patch)
         elif self._journal.redact:
             state = old
-        if patch or fill or old is None:
-            self._store(given, state, patch, fill)
+        if patch or fill or old is None or state is None:
+            return self._store(now, state, given, new, patch, fill)
+        return Step((), replace(now, version=replace(now.version, given=given), exact=new))
+
+    def _store(
+        self,
+        now: Standing,
+        state: Json,
+        given: Any,
+        exact: Json,
+        patch: list[Operation],
+        fill: Outcome | None,
+        id: str | None = None,
+        fields: Mapping[str, Any] | None = None,
+    ) -> Step:
+        """The step that makes `state` the next version."""
+        journal, number, at = self._journal, self._next(now), self._journal.now()
+        after_loss = bool(journal.lost or now.missing)
+        fields = {"outcome_ids": [fill.id]} if fill else fields or {}
+        record, patches_left, size = None, now.patches_left - 1, now.size
+        follows = state is not None and now.version.state is not None
+        if state is None:
+            patches_left = 0
+        elif now.patches_left > 0 and follows and not after_loss:
+            record = self._record(number, at, id, patch=patch, **fields)
         else:
-            self.current = Version(self.current.number, old, given)
+            record = self._record(number, at, id, snapshot=state, **fields)
+            size = size if after_loss else len(encode(state))
+            patches_left = max(SNAPSHOT_EVERY - 1, 0 if after_loss else size // _PATCH_BYTES)
+        at = (record and record.clock_at) or at
+        past = _after(now, number, at, state, encode(patch) if follows else None, size)
+        version = Version(number, state, given, past)
+        return Step(
+            [journal.redacted(fill), record] if fill else [record],
+            Standing(version, exact, patches_left, size),
+            Standing(version, exact, 0, size, missing=True),
+            then=partial(self.recent.add, past),
+        )
 
-    def _store(self, given: Any, state: Json, patch: list[Operation], fill: Outcome | None) -> None:
-        journal = self._journal
-        journal.notice_discards()
-        number, record = self._next(), None
-        after_loss = bool(journal.lost or self._missing)
-        if state is not None:
-            booked = [fill.id] if fill else None
-            if self._patches_left and not after_loss:
-                record = self._record(number, None, patch=patch, outcome_ids=booked)
-                self._patches_left -= 1
-            else:
-                record = self._record(number, None, snapshot=state, outcome_ids=booked)
-                spacing = 0 if after_loss else len(encode(state)) // _PATCH_BYTES
-                self._patches_left = max(SNAPSHOT_EVERY - 1, spacing)
-        self.current = Version(number, state, given)
-        self._missing = journal.put([journal.redacted(fill), record] if fill else [record]) is None
-
-    def _next(self) -> int:
-        number = self.current.number
+    def _next(self, now: Standing) -> int:
+        number = now.version.number
         return max(1 if number is None else number + 1, self._journal.free_version)
 
-    def _record(self, number: int, at: datetime | None, **fields: Any) -> State:
-        return self._journal.make(
-            State, f"{self._journal.prefix}s{number}", at, version=number, **fields
-        )
+    def _record(
+        self, number: int, at: datetime | None, id: str | None = None, **fields: Any
+    ) -> State:
+        id = id or f"{self._journal.prefix}s{number}"
+        return self._journal.make(State, id, at, version=number, **fields)
+
+
+def _after(
+    now: Standing, number: int, at: datetime, state: Json, patch: bytes | None, size: int
+) -> PastState:
+    if (last := now.version.past) is None:
+        return PastState(number, at, state)
+    return last.after(number, at, state, patch, size)
 
 
 def _placed(state: Json, pointer: str, value: Json, given: Any) -> tuple[str, str, Json, Any]:

@@ -7,10 +7,11 @@ from tracestore.recorder import admitting
 from tracestore.recorder.answers import Answer
 from tracestore.recorder.call import Call
 from tracestore.recorder.commit_results import Commit
-from tracestore.recorder.commits import COMMIT_TIMEOUT_S, Commits, Proposal
+from tracestore.recorder.commits import COMMIT_TIMEOUT_S, Commits
 from tracestore.recorder.decision_core import DecisionCore
+from tracestore.recorder.drafts import Proposal, Tools
 from tracestore.recorder.gate import Verdict
-from tracestore.recorder.requests import input_of, name_of, send, work_of
+from tracestore.recorder.requests import name_of, send, send_again, send_work
 from tracestore.recorder.values import copied
 from tracestore.recorder.waiting import Seconds
 from tracestore.replay.records.models import Check
@@ -89,10 +90,8 @@ class LiveDecision:
         meta: Mapping[str, Any] | None = None,
     ) -> Answer:
         """Call `fn(*args, **kwargs)`, and record both ends. A plain function gets a thread."""
-        work = work_of(fn, args, kwargs)
-        input, name = input_of(args, dict(kwargs or {})), tool or name_of(fn)
-        call = send(self._decision, name, input, depends_on, timeout, type, cost, upstream, meta)
-        call.once = True
+        options = depends_on, timeout, type, cost, upstream, meta
+        call, work = send_work(self._decision, fn, args, kwargs, tool, *options)
         return await self._core.tools.run(call, work)
 
     def ask_sync(
@@ -110,11 +109,20 @@ class LiveDecision:
         meta: Mapping[str, Any] | None = None,
     ) -> Answer:
         """`ask`, for code with no event loop. Only a call with a timeout gets a thread."""
-        work = work_of(fn, args, kwargs)
-        input, name = input_of(args, dict(kwargs or {})), tool or name_of(fn)
-        call = send(self._decision, name, input, depends_on, timeout, type, cost, upstream, meta)
-        call.once = True
+        options = depends_on, timeout, type, cost, upstream, meta
+        call, work = send_work(self._decision, fn, args, kwargs, tool, *options)
         return self._core.tools.run_sync(call, work)
+
+    async def refresh(self, answer: Answer) -> Answer:
+        """Bind the decision to the current state, and ask the question of `answer` again.
+
+        Once the new request is answered, a commit no longer cites the old one.
+        """
+        return await self._core.tools.run(*send_again(self._decision, answer))
+
+    def refresh_sync(self, answer: Answer) -> Answer:
+        """`refresh`, for code with no event loop."""
+        return self._core.tools.run_sync(*send_again(self._decision, answer))
 
     def inbox(self) -> list[Answer]:
         """Late answers to earlier decisions. Each is offered once, and counts as received."""
@@ -123,6 +131,7 @@ class LiveDecision:
     def admit(self, answer: Answer) -> Verdict:
         """Each claim's disposition, as a commit would see it now."""
         decision = self._decision
+        self._core.lookups.wait_briefly()
         with self._journal.lock:
             delivery = decision.own(answer)
             return admitting.verdict(decision.gate_for([delivery]), decision.evidence, delivery)
@@ -133,6 +142,7 @@ class LiveDecision:
         The commit gives each claim the role that it had here.
         """
         decision = self._decision
+        self._core.lookups.wait_briefly()
         with self._journal.lock:
             deliveries = [decision.own(answer) for answer in _flat(evidence)]
             return admitting.context(decision.gate_for(deliveries), decision.evidence, deliveries)
@@ -162,9 +172,10 @@ class LiveDecision:
         effects: Mapping[str, Any],
         params: Any = None,
         depends_on: Iterable[str] | None = None,
+        needs: Tools | None = None,
     ) -> list[Finding]:
         """The findings that this commit would get now. Nothing is recorded."""
-        return self._commits.check(Proposal(type, effects, params, depends_on))
+        return self._commits.check(Proposal(type, effects, params, depends_on, needs=needs))
 
     async def commit(
         self,
@@ -177,9 +188,17 @@ class LiveDecision:
         meta: Mapping[str, Any] | None = None,
         enforce: bool | None = None,
         timeout: Seconds | None = COMMIT_TIMEOUT_S,
+        order_id: object = None,
+        needs: Tools | None = None,
     ) -> Commit:
-        """Check the action against the current state, record it, and wait for the write."""
-        proposal = Proposal(type, effects, params, depends_on, rationale, meta)
+        """Check the action against the current state, record it, and wait for the write.
+
+        `order_id` is the id that its fills will carry. `needs` are the tools, or their names, from
+        which the decision must have a current answer.
+        """
+        proposal = Proposal(
+            type, effects, params, depends_on, rationale, meta, None, order_id, needs
+        )
         return await self._commits.commit(proposal, enforce, timeout)
 
     def commit_sync(
@@ -193,9 +212,13 @@ class LiveDecision:
         meta: Mapping[str, Any] | None = None,
         enforce: bool | None = None,
         timeout: Seconds | None = COMMIT_TIMEOUT_S,
+        order_id: object = None,
+        needs: Tools | None = None,
     ) -> Commit:
         """`commit`, for code with no event loop."""
-        proposal = Proposal(type, effects, params, depends_on, rationale, meta)
+        proposal = Proposal(
+            type, effects, params, depends_on, rationale, meta, None, order_id, needs
+        )
         return self._commits.commit_sync(proposal, enforce, timeout)
 
     def validate(

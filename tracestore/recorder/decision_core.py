@@ -1,17 +1,23 @@
 """The private core of one decision: its state version, its evidence and its own records."""
 
+from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
 from typing import Any
 
 from tracestore.recorder.answers import Answer, Delivery, Sent, delivery_of
+from tracestore.recorder.calls import CallCore
 from tracestore.recorder.core import Core
 from tracestore.recorder.evidence import DecisionEvidence
 from tracestore.recorder.gate import Gate
 from tracestore.recorder.values import stored
+from tracestore.recorder.versions import Version
 from tracestore.recorder.waiting import Seconds, seconds
 from tracestore.replay.errors import TracestoreError
 from tracestore.replay.records.models import Decision
+
+_MOST_AT_HAND = 4
+"""So many of the versions that a decision asked about are kept whole, to save a rebuild."""
 
 
 class DecisionCore:
@@ -48,17 +54,23 @@ class DecisionCore:
                 plan=stored(plan),
                 meta=stored(meta),
             )
-            if thread != id:
-                for other in core.unsettled.values():
-                    other.evidence.ended |= other.thread == opened.thread
             self._opened = journal.record(opened)
             self.id, self.thread = id, self._opened.thread
             self.bound = current
             """The version that its next request or commit is about."""
-            self.evidence = DecisionEvidence(journal.serial)
+            self.evidence = DecisionEvidence(journal.next_serial())
             self.settled = False
             """Whether it has been committed or abandoned."""
-            core.unsettled[id] = self
+            self.has_unsent_order = False
+            """Whether it has made an order that is tracked, and no request since."""
+            self._asked_about: deque[Version] = deque(maxlen=_MOST_AT_HAND)
+            core.unsettled.open(self)
+
+    def asked(self, call: CallCore, about: Version) -> None:
+        """Take note of its own request."""
+        self.evidence.asked(call)
+        if not self._asked_about or self._asked_about[-1] is not about:
+            self._asked_about.append(about)
 
     def rebind(self) -> None:
         self.bound = self.core.state.current
@@ -74,6 +86,7 @@ class DecisionCore:
     def abandon(self, rationale: str | None = None) -> None:
         """End the decision without a commit. After a commit this does nothing."""
         with self.journal.lock:
+            self.core.steps.last()  # An exception may have cut its commit short.
             if not self.settled:
                 self.journal.record(self.step("abandoned", "abandon", rationale=rationale))
                 self.settle(True)
@@ -81,9 +94,9 @@ class DecisionCore:
     def settle(self, settled: bool) -> None:
         self.settled = self.evidence.ended = settled
         if settled:
-            self.core.unsettled.pop(self.id, None)
+            self.core.unsettled.remove(self)
         else:
-            self.core.unsettled[self.id] = self
+            self.core.unsettled.reopen(self)
 
     def step(self, phase: str, suffix: str, **fields: Any) -> Decision:
         bound = self.bound
@@ -117,8 +130,10 @@ class DecisionCore:
     def gate(
         self, commit: Decision, answers: Iterable[Delivery], unanswered: Iterable[Sent] = ()
     ) -> Gate:
-        versions = self.bound, self.core.state.current
-        return Gate(self.core.run, self._opened, commit, versions, answers, unanswered)
+        core = self.core
+        versions = [one.past for one in (self.bound, core.state.current) if one.past]
+        orders = core.book.orders()
+        return Gate(core.run, self._opened, commit, versions, orders, answers, unanswered)
 
     def gate_for(self, deliveries: Sequence[Delivery]) -> Gate:
         """Receive `deliveries`, and give the gate of a commit that would be made now."""

@@ -1,14 +1,21 @@
 """What one decision has received, and what it made of it: the `uses` of its commit."""
 
-from dataclasses import dataclass, field
+from copy import copy
+from dataclasses import dataclass, field, replace
+from operator import attrgetter
 from typing import Any
 
-from tracestore.recorder.answers import Delivery
+from tracestore.recorder.answers import Delivery, Sent
 from tracestore.recorder.calls import CallCore
+from tracestore.recorder.questions import superseded
 from tracestore.replay.errors import TracestoreError, nearest
 from tracestore.replay.history.fold import OPAQUE
 from tracestore.replay.records.models import ANSWERS, Disposition, Role
 from tracestore.replay.text.wording import listed
+
+MOST_CARRIED = 32
+"""Of the evidence that earlier commits of a decision cited, so much is cited again."""
+_FIRST_TIDY = 256
 
 
 @dataclass(slots=True)
@@ -23,6 +30,9 @@ class Held:
 
     def is_excluded(self, claim_id: str | None) -> bool:
         return None in self.excluded or claim_id in self.excluded
+
+    def has_current_claim(self) -> bool:
+        return any(self.role(id, acts=True) == "current" for id in claim_ids(self.delivery))
 
     def role(self, claim_id: str | None, acts: bool) -> Role:
         if self.is_excluded(claim_id):
@@ -53,9 +63,77 @@ class DecisionEvidence:
         self.held: dict[str, Held] = {}
         self.excluded_calls: set[str] = set()
         self._first_held: dict[str, str] = {}
+        self._cited: set[str] = set()
+        """The requests that an earlier commit has cited, and that were not judged since."""
+        self.left_out: set[str] = set()
+        """In what `citing` gives, the requests that no longer count."""
+        self._tidy_at = _FIRST_TIDY
+
+    def asked(self, call: CallCore) -> None:
+        self.calls.append(call)
+        if len(self.calls) >= self._tidy_at:
+            self.forget(self.superseded())
+            self._tidy_at = max(2 * len(self.calls), _FIRST_TIDY)
+
+    def superseded(self) -> set[str]:
+        """The requests that were asked again, and then got an answer that is not excluded."""
+        answered = (
+            held.delivery.sent
+            for held in self.held.values()
+            if held.delivery.status in ANSWERS and not held.is_excluded(None)
+        )
+        return superseded(self.requests(), answered)
+
+    def citing(self) -> "DecisionEvidence":
+        """What a commit would cite now.
+
+        That leaves out what is superseded. Once there is new evidence, it also leaves out what
+        earlier commits have cited, but for the latest MOST_CARRIED and the latest of each tool.
+        """
+        requests, left_out = self.requests(), self.superseded()
+        older = [sent for sent in requests if sent.id in self._cited and sent.id not in left_out]
+        if len(older) > MOST_CARRIED and not self._cited.issuperset(one.id for one in requests):
+            latest = {sent.tool: sent.id for sent in older}
+            left_out |= {one.id for one in older[:-MOST_CARRIED] if latest[one.tool] != one.id}
+        if not left_out:
+            return self
+        rest = copy(self)
+        rest.forget(left_out)
+        if not any(held.has_current_claim() for held in rest.held.values()):
+            # Nothing stands in their place, so the record says that they were set aside.
+            rest = copy(self)
+            rest.excluded_calls = self.excluded_calls | left_out
+            rest.held = {
+                id: replace(held, excluded={None}) if held.delivery.sent.id in left_out else held
+                for id, held in self.held.items()
+            }
+        rest.left_out = left_out
+        return rest
+
+    def committed(self, cited: "DecisionEvidence") -> None:
+        """A commit has cited what `citing` gave. The rest is let go."""
+        self.forget(cited.left_out)
+        self._cited = {sent.id for sent in self.requests()}
+
+    def requests(self) -> list[Sent]:
+        """Those that it made, and those of the other answers that it holds, oldest first."""
+        own = {call.id: call.sent for call in self.calls}
+        held = {one.delivery.sent.id: one.delivery.sent for one in self.held.values()}
+        return sorted((own | held).values(), key=attrgetter("serial"))
+
+    def forget(self, request_ids: set[str]) -> None:
+        """Each collection is replaced and not changed, as a copy may share it."""
+        if request_ids:
+            held = {
+                k: one for k, one in self.held.items() if one.delivery.sent.id not in request_ids
+            }
+            self._first_held = {first: id for first, id in self._first_held.items() if id in held}
+            self.calls = [call for call in self.calls if call.id not in request_ids]
+            self.held = held
 
     def receive(self, delivery: Delivery) -> Held:
         held = self.held.get(delivery.id)
+        self._cited.discard(delivery.sent.id)
         if held is None:
             held = self.held[delivery.id] = Held(delivery)
             if delivery.sent.id in self.excluded_calls:
@@ -65,7 +143,7 @@ class DecisionEvidence:
 
     def twin_of(self, delivery: Delivery) -> Held | None:
         """The same delivery, if the decision received it earlier under another id."""
-        twin = self._first_held[(delivery.first or delivery).id]
+        twin = self._first_held.setdefault((delivery.first or delivery).id, delivery.id)
         return None if twin == delivery.id else self.held[twin]
 
     def exclude_claims(self, delivery: Delivery, names: list[str]) -> None:

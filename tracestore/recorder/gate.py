@@ -7,13 +7,16 @@ then grows with the length of the run.
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
+from operator import attrgetter
 
 from tracestore.recorder.answers import Delivery, Sent
-from tracestore.recorder.current_state import Version
-from tracestore.replay.history.facts import CommitFact, ResponseFact
+from tracestore.recorder.past_states import PastState
+from tracestore.replay.history.facts import CommitFact, Fact, ResponseFact
 from tracestore.replay.history.fold import History
 from tracestore.replay.history.links import Links
-from tracestore.replay.records.models import Decision, Run, State
+from tracestore.replay.history.orders import Orders
+from tracestore.replay.records.models import Decision, Record, Run, State
 from tracestore.replay.rules.admission import ClaimAdmission, admit_claim
 from tracestore.replay.rules.audit import findings_on
 from tracestore.replay.rules.evidence import logical_result
@@ -42,36 +45,47 @@ class Gate:
         run: Run,
         opened: Decision,
         commit: Decision,
-        versions: Iterable[Version],
+        versions: Iterable[PastState],
+        orders: Orders,
         answers: Iterable[Delivery],
         unanswered: Iterable[Sent] = (),
     ) -> None:
-        deliveries = {one.id: one for each in answers for one in (each.first, each) if one}
+        related = (one for each in answers for one in (each.first, each, each.sent.late_answer))
+        deliveries = {one.id: one for one in related if one}
         requests = [*unanswered, *(one.sent for one in deliveries.values())]
         asked = {sent.id: sent for sent in requests}
-        states = {version.number: version.state for version in versions}
-        history = self._history = History(run.agent)
-        history.add(run)
-        history.add(opened)
+        named = [version for one in deliveries.values() for version in one.versions]
+        named += [sent.bound for sent in asked.values() if sent.bound]
+        # A version that was read back has only a bound on its time, so the earliest is the best.
+        by_time = sorted((*named, *versions), key=attrgetter("at"), reverse=True)
+        states = {version.number: version for version in by_time}
+        records: dict[str, Record | PastState] = {}
+        history = self._history = History(run.agent, partial(_loaded, records))
+        self._orders = orders
+
+        def add(record: Record) -> Fact:
+            records[record.id] = record
+            return history.add(record)
+
+        add(run)
+        add(opened)
         # Requests go before all states, so that one asked before any state stays unbound.
-        for sent in asked.values():
-            if sent.noted is not None:
-                history.add(sent.noted.stored)
-            if sent.bound is not None:
-                states.setdefault(sent.bound.number, sent.bound.state)
-        for number, state in states.items():
-            if number is not None and state is not None:
-                history.add(_snapshot(number, state))
-            elif number is not None:
+        known = [(sent.noted.stored, sent.serial) for sent in asked.values() if sent.noted]
+        for request, _ in sorted(known, key=lambda one: (one[0].at, one[1])):
+            add(request)
+        for number, version in sorted(states.items()):
+            if version.can_be_had:
+                records[add(_snapshot(version, {})).id] = version
+            else:
                 history.current = max(number, history.current or 0)
         for delivery in sorted(deliveries.values(), key=Delivery.order):
-            history.add(delivery.stored)
-        fact = history.add(commit)
+            add(delivery.stored)
+        fact = add(commit)
         assert isinstance(fact, CommitFact)
         self._commit = fact
 
     def findings(self) -> list[Finding]:
-        return findings_on(Links(self._history), self._commit)
+        return findings_on(Links(self._history, self._orders), self._commit)
 
     def response(self, delivery: Delivery) -> ResponseFact:
         fact = self._history.find(delivery.id, ResponseFact)
@@ -87,9 +101,16 @@ class Gate:
         return logical_result(self._history, self.response(delivery))
 
 
-def _snapshot(number: int, state: Json) -> State:
+def _loaded(records: dict[str, Record | PastState], id: str) -> Record:
+    """A state is rebuilt only when a rule reads it, so many of them are never held at once."""
+    found = records[id]
+    return _snapshot(found, found.state()) if isinstance(found, PastState) else found
+
+
+def _snapshot(version: PastState, state: Json) -> State:
     """A state record that shares `state`, under an id that no real record can have."""
-    return _STATE.model_copy(update={"id": f"\0{number}", "version": number, "snapshot": state})
+    own = {"id": f"\0{version.number}", "version": version.number, "at": version.at}
+    return _STATE.model_copy(update={**own, "snapshot": state})
 
 
 _STATE = State.model_construct(agent="", id="", at=datetime.min, version=0)

@@ -5,6 +5,7 @@ import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
+from itertools import count
 from typing import Any, Generic, TypeAlias, TypeVar, cast
 
 from tracestore.log.rows import Row
@@ -31,6 +32,7 @@ _LINKS = (
     *("kind", "agent", "id", "at", "clock_at"),
     *("decision_id", "request_id", "commit_id", "phase", "thread"),
     *("version", "snapshot_version", "deadline", "expires_at", "uses", "outcome_ids"),
+    *("order_id", "replaces"),
 )
 """The recorder's own fields, which a hook that scrubs every long number must not break."""
 
@@ -83,7 +85,10 @@ class Journal:
         """May change the fields of each record in place, before anything reads them."""
         self.mend: Callable[[datetime], object] = lambda at: None
         """Called before the first record after a loss."""
-        self.serial = 0
+        self.next_serial = count(1).__next__
+        """Gives each number once, even to a signal handler that interrupts its caller."""
+        self.written = 0
+        """About how many records this run has queued."""
         self.lost = 0
         """Records dropped since the last one that was taken."""
         self.free_version = 0
@@ -106,8 +111,7 @@ class Journal:
         return self._lock
 
     def new_id(self, letter: str) -> str:
-        self.serial += 1
-        return f"{self.prefix}{letter}{self.serial}"
+        return f"{self.prefix}{letter}{self.next_serial()}"
 
     def make(self, kind: type[_Kind], id: str, at: datetime | None, **fields: Any) -> _Kind:
         """A valid record, from fields that are exact JSON or times. Raises InvalidRecord."""
@@ -128,6 +132,8 @@ class Journal:
             result = self.redact(given)
             data = stored(given if result is None else result)
             data.update((name, getattr(record, name)) for name in _LINKS if hasattr(record, name))
+            if (action := getattr(record, "action", None)) and action.order_id:
+                data["action"]["order_id"] = action.order_id
             return cast(_Kind, parse_record(data, DECODED))
         except Exception as error:
             # Its message may quote the very secret.
@@ -140,7 +146,7 @@ class Journal:
     def record(self, record: _Kind) -> _Kind:
         """Redact and write one record. Returns what the gate should judge."""
         safe = self.redacted(record)
-        self.write([safe])
+        self.write(safe)
         return safe or record
 
     def note(
@@ -168,41 +174,44 @@ class Journal:
                 body = b'%b,"%b":%b}' % (body[:-1], payload.encode(), text)
             row = Row(self.agent, fields["id"], name, to_micros(fields["at"]), None, body)
             if not self.sink.put(Parcel([row], False)):
-                self._lose(1)
+                self.lose(1)
+            self.written += 1
             return Noted(body)
         fields[payload] = text and loads(text)
         given = self.make(kind, **fields)
         return Noted(pair=(given, self.record(given)))
 
-    def write(self, records: Sequence[Record | None]) -> Parcel | None:
-        """Queue redacted records, all or none, and give their parcel. None is one that is lost."""
+    def write(self, record: Record | None) -> None:
+        """Queue a redacted record that changes no books. None is one that is lost."""
         self.notice_discards()
-        if self.lost and records[0] is not None:
-            self.mend(records[0].at)
-        return self.put(records)
+        if self.lost and record is not None:
+            self.mend(record.at)
+        parcel = self.parcel([record])
+        if parcel is None or not self.offer(parcel):
+            self.lose(1)
 
-    def put(self, records: Sequence[Record | None]) -> Parcel | None:
-        """`write`, without mending first."""
+    def parcel(
+        self, records: Sequence[Record | None], essential: bool | None = None
+    ) -> Parcel | None:
+        """Redacted records, with the mark of any loss before them. None if one of them is lost."""
         batch = [record for record in records if record is not None]
-        parcel = self._offer(batch) if len(batch) == len(records) else None
-        if parcel is None:
-            self._lose(len(records))
-        return parcel
-
-    def retry(self, record: Record) -> bool:
-        """Queue a record that is already counted as lost, if there is room for it now."""
-        return self._offer([record]) is not None
-
-    def _offer(self, batch: list[Record]) -> Parcel | None:
-        if self.lost:
-            batch[0] = batch[0].model_copy(update={"lost_before": self.lost})
-        parcel = Parcel(batch)
-        if self.closed or not self.sink.put(parcel):
+        if not batch or len(batch) < len(records):
             return None
         if self.lost:
-            lost, self.lost = counted(self.lost, "record"), 0
-            logger.error("Agent %s lost %s before %s.", self.agent, lost, batch[0].id)
-        return parcel
+            batch[0] = batch[0].model_copy(update={"lost_before": self.lost})
+        return Parcel(batch, essential)
+
+    def offer(self, parcel: Parcel) -> bool:
+        """Queue a parcel, if there is room for it."""
+        first = parcel.records[0]
+        if self.closed or not self.sink.put(parcel):
+            return False
+        self.written += len(parcel.records)
+        if marked := getattr(first, "lost_before", 0):
+            self.lost = max(self.lost - marked, 0)
+            lost = counted(marked, "record")
+            logger.error("Agent %s lost %s before %s.", self.agent, lost, first.id)
+        return True
 
     def notice_discards(self) -> None:
         discarded, free_version = self.sink.discarded()
@@ -210,8 +219,9 @@ class Journal:
             self.lost += discarded
             self.free_version = free_version
 
-    def _lose(self, count: int) -> None:
+    def lose(self, records: int) -> None:
+        """Count records that are dropped, so that the next one can say so."""
         if not self.lost:
             why = "its recorder is closed" if self.closed else "they cannot be queued"
             logger.error("Agent %s is losing records: %s.", self.agent, why)
-        self.lost += count
+        self.lost += records

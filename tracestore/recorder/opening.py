@@ -34,7 +34,9 @@ class OpenedStore:
     resumed: Resumed
 
 
-def open_store(path_or_url: str | PathLike[str], agent: str, max_queued: int) -> OpenedStore:
+def open_store(
+    path_or_url: str | PathLike[str], agent: str, max_queued: int, *, orders: bool = False
+) -> OpenedStore:
     """Raises if the store cannot be read, or if another recorder has the agent's name."""
     if max_queued < 1:
         raise TracestoreError(f"`max_queued` must be at least 1, not {max_queued}.")
@@ -47,7 +49,7 @@ def open_store(path_or_url: str | PathLike[str], agent: str, max_queued: int) ->
         clock = Clock(not_before=(writer.log.last_time(agent) or 0) + 1)
         prefix = id_prefix(clock())
         name = AgentName(writer.log, agent, lock, prefix)
-        resumed = resume(writer.log, agent)
+        resumed = resume(writer.log, agent, orders=orders)
         sink = StoreSink(writer, agent, name, max_queued)
         undo.pop_all()
     return OpenedStore(sink, clock, prefix, resumed)

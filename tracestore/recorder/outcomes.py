@@ -1,113 +1,144 @@
-"""Outcomes, and the booking of each fill exactly once."""
+"""Outcomes. A fill that is accepted is booked exactly once, or the user is told.
 
-import logging
-import re
-from collections import OrderedDict
-from collections.abc import Mapping
-from typing import Any
+Nearly every outcome is booked at once, from memory. One that needs the store waits its turn among
+the look-ups, through any outage, and so does whatever must not overtake it.
+"""
 
-from tracestore.recorder import booked_fills
-from tracestore.recorder.answers import WINDOW
+from collections.abc import Sequence
+from functools import partial
+
+from tracestore.log.errors import StoreUnavailable
+from tracestore.log.rows import row_of
+from tracestore.recorder import recall
+from tracestore.recorder.booking import Booking, NotInMemory
 from tracestore.recorder.commit_results import Commit
-from tracestore.recorder.current_state import CurrentState
-from tracestore.recorder.journal import Journal
-from tracestore.recorder.values import plain, stored
+from tracestore.recorder.lookups import Lookup, Lookups
+from tracestore.recorder.notices import Notice, names_of
+from tracestore.recorder.order_entries import Entry
+from tracestore.recorder.steps import Steps
+from tracestore.recorder.versions import Standing
 from tracestore.replay.errors import TracestoreError
-from tracestore.replay.records.models import Outcome
+from tracestore.replay.records.models import Record
 from tracestore.replay.records.statuses import FILLS
+from tracestore.replay.values.comparison import diff
 
-_COMMIT_ID = re.compile(r"([0-9a-z]{11}-d\d+)\.commit\d*").fullmatch
-
-logger = logging.getLogger("tracestore")
+MOST_WAITING = 100_000
 
 
 class Outcomes:
-    """These calls may read the store, and take the journal's lock only after that."""
+    """These calls may wait for the store, so do not hold the journal's lock unless they say so."""
 
-    def __init__(self, journal: Journal, book: CurrentState, booked: booked_fills.Booked) -> None:
-        self._journal, self._book, self._booked = journal, book, booked
-        self._commits: OrderedDict[str, tuple[str, dict[str, Any]]] = OrderedDict()
+    def __init__(self, booking: Booking, steps: Steps, lookups: Lookups) -> None:
+        self._booking, self._journal = booking, booking.journal
+        self._steps, self._lookups = steps, lookups
+        self._waiting_names: set[tuple[str, str | None]] = set()
+        """Those of every notice that has waited since the look-ups were last all done."""
+        self._set_since: dict[str, int] = {}
+        """In that time, each path that the agent has set, with the serial number of that change."""
 
-    def remember(self, commit: Commit) -> None:
-        self._commits[commit.id] = commit.decision_id, dict(commit.effects)
-        if len(self._commits) > WINDOW:
-            self._commits.popitem(last=False)
-
-    def commit(
-        self, commit: Commit | str, *, with_effects: bool = False
-    ) -> tuple[str, str | None, Mapping[str, Any] | None]:
-        """A commit's id, decision and effects. None is what the store cannot tell just now."""
-        if isinstance(commit, Commit):
-            return commit.id, commit.decision_id, commit.effects
-        if not isinstance(commit, str):
-            raise TracestoreError(
-                f"Name the commit by its id or by what `commit` returned, not by a "
-                f"{type(commit).__name__}. Pass a fill's amounts as `effects=`."
-            )
-        if recent := self._commits.get(commit):
-            return commit, *recent
-        ours = _COMMIT_ID(commit)
-        if ours and not with_effects:
-            return commit, ours[1], None
-        try:
-            record = self._journal.sink.find(commit)
-        except TracestoreError as error:
-            so = ", so its fill is recorded but not booked" if with_effects else ""
-            logger.error("Agent %s cannot look up %s%s: %s", self._journal.agent, commit, so, error)
-            return commit, ours[1] if ours else None, None
-        if record is not None and record.kind == "decision" and record.phase == "committed":
-            return commit, record.decision_id, (record.action and record.action.effects) or {}
-        if with_effects:
-            raise TracestoreError(
-                f"Agent {self._journal.agent} has no commit {commit}. Check the id, or say what "
-                "the fill added with `effects=`."
-            )
-        return commit, None, None
-
-    def record(
-        self,
-        commit: Commit | str | None,
-        effects: Mapping[str, Any] | None,
-        fill_id: Any,
-        status: str,
-        decision_id: str | None,
-        details: Any,
-    ) -> str | None:
-        journal, commit_id = self._journal, None
-        is_fill = str(status).lower() in FILLS
-        if is_fill and effects is None and (commit is None or status.lower() != "executed"):
-            raise TracestoreError(
-                'Say what this fill added, as in effects={"/portfolio/X": 5}. Only a commit '
-                "that was executed in full can leave that out."
-            )
-        if commit is not None:
-            whole = is_fill and effects is None
-            commit_id, decided_in, planned = self.commit(commit, with_effects=whole)
-            decision_id, effects = decided_in or decision_id, planned if whole else effects
-        added, id = plain(effects), None
-        fill_id = None if fill_id is None else str(fill_id)
-        if is_fill and added is not None and fill_id is not None:
-            id = booked_fills.id_of(decision_id, fill_id)
-        if id and self._booked.has(id, journal.sink):
-            return None
+    def record(self, notice: Notice) -> None:
+        """Book the notice, or else leave it to be booked once the store has answered."""
+        journal, lookup = self._journal, None
         with journal.lock:
-            if id and self._booked.is_recent(id):
-                return None
-            outcome = journal.make(
-                Outcome,
-                id or journal.new_id("x"),
-                None,
-                status=status,
-                decision_id=decision_id,
-                commit_id=commit_id,
-                fill_id=fill_id,
-                effects=stored(added),
-                details=stored(details),
+            if not self._lookups:
+                self._waiting_names, self._set_since = set(), {}
+            try:
+                self._check_turn(notice)
+                self._book(notice, None)
+            except (NotInMemory, StoreUnavailable):
+                lookup = notice.lookup = self._wait_in_line(notice)
+        if lookup is not None:
+            self._lookups.attend(lookup)
+
+    def wait_until_stored(self, notice: Notice, timeout: float | None) -> None:
+        """Raises StoreUnavailable unless the notice, or what it repeats, is durable in time."""
+        journal, lookup = self._journal, notice.lookup
+        left = self._lookups.wait_sync(timeout, lookup) if lookup else timeout
+        waits, step = lookup is not None and not lookup.done, notice.step
+        if lookup and lookup.error:
+            raise lookup.error
+        if step and not waits and not step.queued:
+            why = "its recorder is closed" if journal.closed else "the redaction hook failed"
+            raise TracestoreError(f"Agent {journal.agent} did not store {notice}: {why}.")
+        if waits or not journal.sink.wait(step.parcel if step else None, left):
+            raise StoreUnavailable(
+                journal.sink.fault
+                or f"Agent {journal.agent} has not yet stored {notice}. It keeps trying, so do not "
+                "acknowledge the report yet. With a fill_id, it is safe to send it again."
             )
-            if is_fill and added:
-                self._book.book(outcome, added)
-            else:
-                journal.record(outcome)
-            if id:
-                self._booked.add_recent(id)
-            return outcome.id
+
+    def state_was_set(self, before: Standing, after: Standing) -> None:
+        """A value that the agent sets already shows the fills that wait. Hold the lock."""
+        if self._lookups and self._waiting_names:
+            changed = (change.path for change in diff(before.exact, after.exact))
+            self._set_since.update(dict.fromkeys(changed, self._journal.next_serial()))
+
+    def decision_of(self, commit: Commit | str) -> tuple[str, str | None]:
+        """A commit's id, and its decision's unless the store cannot tell just now."""
+        id, decision_id = names_of(commit)
+        found: list[Record | None] = []
+        if decision_id is None:
+            find = self._journal.sink.find
+            self._lookups.attend(Lookup(lambda: found.append(find(id)), f"look up {id}"))
+        known = (one.decision_id for one in found if one and one.kind == "decision")
+        return id, next(known, decision_id)
+
+    def _check_turn(self, notice: Notice) -> None:
+        """Only a fill that states its amounts may overtake, and then none that it could concern."""
+        if self._waiting_names:
+            plain = notice.draft.status in FILLS and notice.given is not None
+            if not plain or not self._waiting_names.isdisjoint(notice.names()):
+                raise NotInMemory
+
+    def _wait_in_line(self, notice: Notice) -> Lookup:
+        if len(self._lookups) >= MOST_WAITING:
+            raise StoreUnavailable(
+                f"Agent {self._journal.agent} cannot take {notice}: {MOST_WAITING:,} outcomes are "
+                "already waiting for the store. Report it again once the store is back."
+            )
+        self._booking.id_for(notice, self._booking.read(notice).decision_id)
+        notice.serial, notice.set_since = self._journal.next_serial(), self._set_since
+        self._waiting_names |= {("outcome", None), *notice.names()}
+        return Lookup(partial(self._recall_and_book, notice), f"book {notice}")
+
+    def _recall_and_book(self, notice: Notice) -> None:
+        try:
+            with self._journal.lock:
+                self._book(notice, None)
+        except NotInMemory:
+            earlier = self._recall(notice)
+            with self._journal.lock:
+                self._book(notice, earlier)
+
+    def _recall(self, notice: Notice) -> list[Entry]:
+        journal, booking, draft = self._journal, self._booking, notice.draft
+        with journal.lock:
+            lacks_order = recall.lacks_order(notice, booking.book.tally())
+            decision_id = booking.read(notice).decision_id
+        order: list[Entry] = []
+        if lacks_order:
+            commit, order = recall.recall_order(journal.sink, notice, booking.settings)
+            if commit is not None:
+                decision_id = commit.decision_id
+                notice.draft = draft.model_copy(update={"decision_id": decision_id})
+            elif notice.books_the_rest and not order:
+                raise TracestoreError(
+                    f"Agent {journal.agent} has no commit {draft.commit_id}. Check the id, or say "
+                    "what the fill added with `effects=`."
+                )
+        fills = recall.recall_fills(journal.sink, notice, decision_id, booking.settings)
+        own = {entry.id for entry in order}
+        return [*(fill for fill in fills if fill.id not in own), *order]
+
+    def _book(self, notice: Notice, earlier: Sequence[Entry] | None) -> None:
+        """Raises StoreUnavailable, having done nothing, if there is no room for the records."""
+        journal, booking = self._journal, self._booking
+        if journal.sink.fault and not journal.closed:
+            raise TracestoreError(journal.sink.fault)
+        booking.state.mend(essential=True)
+        booking.book.tidy()
+        notice.step = step = self._steps.take(partial(booking.step, notice, earlier))
+        if step.void:
+            for record in filter(None, step.records):
+                row_of(record)  # One that is too large would wait for ever, so let this raise.
+            raise StoreUnavailable("Too many records are waiting for the store.")

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
 from os import PathLike
 from typing import Any, Literal, Self
 
@@ -14,7 +15,10 @@ from tracestore.recorder.decision import LiveDecision
 from tracestore.recorder.decision_core import DecisionCore
 from tracestore.recorder.journal import Redact
 from tracestore.recorder.live_tools import LiveTools
+from tracestore.recorder.notices import notice_of
 from tracestore.recorder.opening import open_store
+from tracestore.recorder.order_book import OpenOrder
+from tracestore.recorder.polls import record_poll
 from tracestore.recorder.values import copied
 from tracestore.recorder.waiting import Seconds, seconds
 from tracestore.replay.records.models import (
@@ -23,14 +27,16 @@ from tracestore.replay.records.models import (
     LedgerEntry,
     ResponseStatus,
 )
-from tracestore.replay.records.statuses import OutcomeStatus
 
 
 class Recorder:
     """Records one agent into a SQLite file or a `postgresql://` URL, from any thread or task.
 
     Opening it reads the store, and raises if that fails. From then on, trouble with the store is
-    logged to the `tracestore` logger, and raises only from a commit under `enforce`.
+    logged to the `tracestore` logger, and raises from a commit under `enforce` or a durable fill.
+
+    `orders` is a promise that every order will get its outcome. Limits then count open orders.
+    `max_age` gives the greatest age, in seconds, for each type of claim.
     """
 
     def __init__(
@@ -46,10 +52,14 @@ class Recorder:
         enforce: bool = False,
         redact: Redact | None = None,
         max_queued: int = 100_000,
+        orders: bool = False,
+        max_age: Mapping[str, Seconds] | None = None,
     ) -> None:
-        settings = run_settings(volatile, ledger, build, model, meta)
+        settings = run_settings(
+            volatile, ledger, build, model, meta, orders=orders, max_age=max_age
+        )
         agent = checked_name(agent, settings)  # Bad settings are refused before a store is made.
-        opened = open_store(path_or_url, agent, max_queued)
+        opened = open_store(path_or_url, agent, max_queued, orders=bool(orders))
         core = Core(
             agent,
             opened.sink,
@@ -92,15 +102,24 @@ class Recorder:
 
     def state(self, state: Any) -> int:
         """Record the whole state, and return its version. Only what changed is stored."""
-        with self._core.journal.lock:
-            self._core.state.replace(state)
-            return self.version or 0
+        return self._core.change_state(self._core.state.replace, state)
 
     def set(self, pointer: str, value: Any) -> int:
         """Record one value of the state, making the objects above it, and return the version."""
+        return self._core.change_state(self._core.state.set, pointer, value)
+
+    def poll(self, held: Mapping[str, Any]) -> int:
+        """Record what the venue says is held at each pointer, and return the version.
+
+        It changes no value, so a fill that it already shows is not counted twice. Until fills
+        close the gap to the state, that gap counts toward the limits.
+        """
+        return self._core.change_state(record_poll, self._core, held)
+
+    def orders(self) -> list[OpenOrder]:
+        """The open orders, oldest first. With `orders`, those of earlier runs are all there too."""
         with self._core.journal.lock:
-            self._core.state.set(pointer, value)
-            return self.version or 0
+            return self._core.book.open()
 
     def decision(
         self,
@@ -134,15 +153,40 @@ class Recorder:
         effects: Mapping[str, Any] | None = None,
         *,
         fill_id: str | int | None = None,
-        status: OutcomeStatus = "executed",
+        status: str = "executed",
         decision_id: str | None = None,
         details: Any = None,
+        order_id: object = None,
+        replaces: object = None,
+        filled_at: datetime | str | None = None,
+        durable: bool = False,
+        timeout: Seconds | None = CLOSE_TIMEOUT_S,
     ) -> str | None:
-        """Record what came of a commit, and add a fill's effects to the state in the same step.
+        """Record what came of an order, and add a fill's effects to the state in the same step.
 
-        Returns the outcome's id, or None if this `fill_id` has been booked before.
+        Name the order by its commit or its `order_id`. An `executed` fill with no `effects` books
+        what remains of it. Returns the outcome's id, or None if this fill has been booked before.
+        With `durable`, this blocks until it is stored, or raises StoreUnavailable at `timeout`.
         """
-        return self._core.outcomes.record(commit_id, effects, fill_id, status, decision_id, details)
+        core, wait = self._core, seconds(timeout, "timeout")
+        core.keep_up()
+        with core.journal.lock:
+            notice = notice_of(
+                core.journal,
+                commit_id,
+                effects,
+                status=status,
+                decision_id=decision_id,
+                fill_id=fill_id,
+                order_id=order_id,
+                replaces=replaces,
+                filled_at=filled_at,
+                details=details,
+            )
+        core.outcomes.record(notice)
+        if durable:
+            core.outcomes.wait_until_stored(notice, wait)
+        return None if notice.is_repeat else notice.id
 
     def validate(
         self,
@@ -154,15 +198,15 @@ class Recorder:
         snapshot_version: int | None = None,
     ) -> str:
         """Record a verdict on a commit, reached on `snapshot_version` or else the current state."""
-        id, decision_id, _ = self._core.outcomes.commit(commit_id)
+        id, decision_id = self._core.outcomes.decision_of(commit_id)
         version = self.version if snapshot_version is None else snapshot_version
         return self._core.validate(decision_id or id, id, verdict, validator, checks, version)
 
     def flush(self, timeout: Seconds | None = CLOSE_TIMEOUT_S) -> bool:
         """Block until everything queued so far is durable. False if it is not within `timeout`."""
         with self._core.journal.lock:
-            sink = self._core.journal.sink
-        return sink.wait(None, seconds(timeout, "timeout"))
+            self._core.steps.last()
+        return self._core.flush(seconds(timeout, "timeout"))
 
     def close(self, timeout: float = CLOSE_TIMEOUT_S) -> None:
         """Abandon the open decisions, write what is queued, and give up the agent's name."""

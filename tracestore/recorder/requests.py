@@ -5,9 +5,11 @@ from datetime import timedelta
 from functools import lru_cache, partial
 from typing import Any
 
-from tracestore.recorder.answers import Sent
+from tracestore.recorder.answers import Answer, Sent
 from tracestore.recorder.calls import CallCore
 from tracestore.recorder.decision_core import DecisionCore
+from tracestore.recorder.order_entries import Asked
+from tracestore.recorder.questions import question_of
 from tracestore.recorder.values import payload, pointers, stored
 from tracestore.recorder.waiting import Seconds, seconds
 from tracestore.replay.errors import TracestoreError
@@ -58,7 +60,8 @@ def send(
     except (TypeError, ValueError):
         valid = False
     with journal.lock:
-        id, now = journal.new_id("q"), journal.now()
+        serial, now = journal.next_serial(), journal.now()
+        id = f"{journal.prefix}q{serial}"
         # With no version of its own, a request counts as asked about the current state.
         bound = core.state.current if decision.bound.number is None else decision.bound
         deadline = None if wait is None else journal.real(now) + timedelta(seconds=wait)
@@ -78,16 +81,54 @@ def send(
             "meta": stored(meta),
         }
         noted = journal.note(Request, fields, "input", text, valid)
+        sent = Sent(id, tool, noted, bound.past, depends_on, deadline, 0, serial)
         if journal.adjust:
             number = noted.stored.snapshot_version
-            asked = bound if number == bound.number else core.calls.version(number)
-            sent = Sent.of(noted.stored, asked)
-        else:
-            sent = Sent(id, tool, noted, bound, depends_on, deadline)
+            same = number == bound.number
+            sent.read(noted.stored, bound.past if same else core.calls.past.numbered(number))
         call = core.calls.add(sent, decision.evidence)
+        if decision.has_unsent_order:
+            core.book.hear(Asked(id, decision.id, noted.stored.tool))
+            decision.has_unsent_order, call.follows_order = False, True
         core.tools.asked(call)
-        decision.evidence.calls.append(call)
+        decision.asked(call, bound)
         return call
+
+
+def send_work(
+    decision: DecisionCore,
+    fn: Any,
+    args: tuple[Any, ...],
+    kwargs: Mapping[str, Any] | None,
+    tool: str | None,
+    *options: Any,
+) -> tuple[CallCore, "partial[Any]"]:
+    """Record a call of `fn`, and give the work that answers it. `options` are those of `send`."""
+    work = work_of(fn, args, kwargs)
+    call = send(decision, tool or name_of(fn), input_of(args, dict(kwargs or {})), *options)
+    call.once, call.sent.work = True, work
+    if type(fn) is partial:
+        call.sent.unrecorded = stored([fn.args, fn.keywords])
+    return call, work
+
+
+def send_again(decision: DecisionCore, answer: Answer) -> tuple[CallCore, "partial[Any]"]:
+    """Bind `decision` to the current state, and record the question of `answer` once more."""
+    before = decision.own(answer).sent
+    if before.work is None or before.noted is None:
+        raise TracestoreError(
+            f"Answer {answer.id} did not come from `ask`, so there is no function to call again. "
+            "Call `rebind`, and then `request` with the same tool and input."
+        )
+    first = before.noted.given
+    timeout = first.deadline - (first.clock_at or first.at) if first.deadline else None
+    options = first.depends_on, timeout, first.type, first.cost, first.upstream, first.meta
+    decision.rebind()
+    with decision.journal.lock:
+        call = send(decision, first.tool, first.input, *options)
+        call.once, call.sent.work = True, before.work
+        call.sent.question = question_of(before)
+    return call, before.work
 
 
 @lru_cache(maxsize=1024, typed=True)

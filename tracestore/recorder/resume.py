@@ -1,17 +1,21 @@
 """What a recorder reads from the log when it starts, to go on where the last one stopped."""
 
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 
 from tracestore.log.log import Log
 from tracestore.reading.state_reader import StateReader
-from tracestore.recorder import booked_fills
-from tracestore.recorder.current_state import Version
+from tracestore.recorder import fill_ids
+from tracestore.recorder.fill_ids import StoredFills
 from tracestore.recorder.numbers import revived
+from tracestore.recorder.order_entries import Entry
+from tracestore.recorder.past_states import PastState
+from tracestore.recorder.resume_orders import read_orders
+from tracestore.recorder.versions import NO_STATE, Version
 from tracestore.replay.errors import CannotRebuild
 from tracestore.replay.values.codec import Json
-
-NO_STATE = Version(None, None, {})
+from tracestore.replay.values.times import from_micros
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,22 +23,32 @@ class Resumed:
     """What earlier runs of the agent left. The defaults are those of a first run."""
 
     version: Version = NO_STATE
-    booked: booked_fills.Booked = field(default_factory=booked_fills.Booked)
+    fills: StoredFills = field(default_factory=StoredFills)
+    entries: Sequence[Entry] = ()
+    """Those of the order book."""
+    behind: int = 0
+    """How many records the log has after its last bookmark."""
 
 
-def resume(log: Log, agent: str) -> Resumed:
-    return Resumed(_last_version(log, agent), _fills_booked(log, agent))
+def resume(log: Log, agent: str, *, orders: bool = False) -> Resumed:
+    if not log.has_agent(agent):
+        return Resumed()
+    with closing(StateReader(log)) as states:
+        version = _last_version(log, states, agent)
+        entries, behind = read_orders(log, states, agent, orders=orders)
+    return Resumed(version, _stored_fills(log, agent), entries, behind)
 
 
-def _last_version(log: Log, agent: str) -> Version:
-    span = log.version_range(agent)
-    if span is None:
-        return NO_STATE
-    try:
-        state = state_at(log, agent, span[1])
-    except CannotRebuild:
-        return Version(span[1], None, {})
-    return Version(span[1], state, revived(state))
+def _last_version(log: Log, states: StateReader, agent: str) -> Version:
+    for last in log.states_down(agent, None, limit=1):
+        assert last.state_version is not None
+        try:
+            state = states.state(agent, last.state_version).state
+        except CannotRebuild:
+            state = None
+        past = PastState(last.state_version, from_micros(last.ts), state)
+        return Version(past.number, state, {} if state is None else revived(state), past)
+    return NO_STATE
 
 
 def state_at(log: Log, agent: str, number: int) -> Json:
@@ -42,9 +56,9 @@ def state_at(log: Log, agent: str, number: int) -> Json:
         return reader.state(agent, number).state
 
 
-def _fills_booked(log: Log, agent: str) -> booked_fills.Booked:
-    booked = booked_fills.Booked()
+def _stored_fills(log: Log, agent: str) -> StoredFills:
+    fills = StoredFills()
     for digit in "0123456789abcdef":  # A sixteenth at a time, to keep memory low.
-        for id in log.ids_with_prefix(agent, booked_fills.PREFIX + digit):
-            booked.add(id)
-    return booked
+        for id in log.ids_with_prefix(agent, fill_ids.PREFIX + digit):
+            fills.add(id)
+    return fills

@@ -1,13 +1,14 @@
 """Where a recorder's records go."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
+from itertools import dropwhile
 
 from tracestore.log.rows import Row
 from tracestore.recorder.waiting import Waiter
 from tracestore.replay.history.fold import History
-from tracestore.replay.records.models import Record
+from tracestore.replay.records.models import Outcome, Record
 from tracestore.replay.records.parsing import read_body
 from tracestore.replay.values.codec import Json
 
@@ -100,11 +101,15 @@ class Sink(ABC):
 
     @abstractmethod
     def find(self, id: str) -> Record | None:
-        """An earlier record. This and the next three may read the store, so may wait or raise."""
+        """An earlier record. This and the next four may read the store, so may wait or raise."""
 
     @abstractmethod
     def starting_with(self, prefix: str) -> list[Record]:
         """The earlier records whose ids start with `prefix`, oldest first."""
+
+    @abstractmethod
+    def outcomes_after(self, id: str) -> Iterator[Outcome]:
+        """The outcomes that come after the record with this id, oldest first."""
 
     @abstractmethod
     def version(self, number: int) -> Json:
@@ -112,7 +117,7 @@ class Sink(ABC):
 
     @abstractmethod
     def version_at(self, at: datetime) -> int | None:
-        """The version that was current at a time, for an imported request that names none."""
+        """The version that was current at a time."""
 
     @abstractmethod
     def close(self, timeout: float | None) -> None:
@@ -159,12 +164,16 @@ class MemorySink(Sink):
     def starting_with(self, prefix: str) -> list[Record]:
         return [record for record in self.records if record.id.startswith(prefix)]
 
+    def outcomes_after(self, id: str) -> Iterator[Outcome]:
+        later = dropwhile(lambda record: record.id != id, self.records)
+        return (record for record in later if record.kind == "outcome")
+
     def version(self, number: int) -> Json:
         return History.of(self.records).states.get(number)
 
     def version_at(self, at: datetime) -> int | None:
-        """None, as every request here was made by a recorder, and so names its version."""
-        return None
+        states = (one for one in self.records if one.kind == "state" and one.at <= at)
+        return max((one.version for one in states), default=None)
 
     def close(self, timeout: float | None) -> None:
         """Nothing is left to write."""

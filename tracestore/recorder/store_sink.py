@@ -2,12 +2,13 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from itertools import chain
 from operator import attrgetter
 from typing import cast
 
+from tracestore.log.errors import StoreUnavailable
 from tracestore.log.rows import Row, row_of
 from tracestore.recorder import resume
 from tracestore.recorder.agent_name import AgentName
@@ -16,7 +17,7 @@ from tracestore.recorder.outbox import Outbox, log_lost_outcomes
 from tracestore.recorder.sink import Parcel, Sink
 from tracestore.recorder.writer import BATCH_ROWS, Writer
 from tracestore.replay.errors import InvalidRecord, TracestoreError
-from tracestore.replay.records.models import Record, State
+from tracestore.replay.records.models import Outcome, Record, State
 from tracestore.replay.records.parsing import read_body
 from tracestore.replay.text.wording import counted
 from tracestore.replay.values.codec import Json
@@ -95,6 +96,16 @@ class StoreSink(Sink):
         bodies = {entry.id: entry.body for entry in sorted(entries)} | queued
         return sorted(map(read_body, bodies.values()), key=attrgetter("at"))
 
+    def outcomes_after(self, id: str) -> Iterator[Outcome]:
+        queued = {row.id: row.body for row in self._backlog.rows() if row.kind == "outcome"}
+        first = self._log.find(self._agent, id)
+        for entry in self._log.scan(self._agent, after=first.seq) if first else ():
+            if entry.kind == "outcome":
+                queued.pop(entry.id, None)
+                yield cast(Outcome, read_body(entry.body))
+        for body in queued.values():
+            yield cast(Outcome, read_body(body))
+
     def version(self, number: int) -> Json:
         queued = {
             row.state_version: row.body for row in self._backlog.rows() if row.kind == "state"
@@ -110,12 +121,20 @@ class StoreSink(Sink):
         else:
             try:
                 state = resume.state_at(self._log, self._agent, number)
+            except StoreUnavailable:
+                raise
             except TracestoreError:
                 return None
         return apply_patch(state, chain.from_iterable(reversed(patches)))
 
     def version_at(self, at: datetime) -> int | None:
-        return self._log.version_at(self._agent, to_micros(at))
+        ts = to_micros(at)
+        queued = [
+            row.state_version or 0
+            for row in self._backlog.rows()
+            if row.kind == "state" and row.ts <= ts
+        ]
+        return max(queued) if queued else self._log.version_at(self._agent, ts)
 
     def drain(self, timeout: float | None) -> bool:
         return self._wait_to_close(None, timeout) and self.fault is None

@@ -1,0 +1,94 @@
+"""A commit before it is recorded: what the caller proposed, and what the gate makes of that."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from tracestore.recorder.decision_core import DecisionCore
+from tracestore.recorder.evidence import DecisionEvidence
+from tracestore.recorder.gate import Gate
+from tracestore.recorder.notices import id_text
+from tracestore.recorder.requests import name_of
+from tracestore.recorder.values import plain, pointers, stored
+from tracestore.replay.errors import TracestoreError
+from tracestore.replay.records.models import Decision
+from tracestore.replay.rules.checks.declared import is_refused
+from tracestore.replay.rules.findings import Finding
+
+Tool: TypeAlias = str | Callable[..., Any]
+Tools: TypeAlias = Tool | Iterable[Tool]
+
+
+@dataclass(slots=True)
+class Proposal:
+    """An action that a decision would commit, as the caller gave it."""
+
+    type: str
+    effects: Mapping[str, Any]
+    params: Any = None
+    depends_on: Iterable[str] | None = None
+    rationale: str | None = None
+    meta: Mapping[str, Any] | None = None
+    evidence: DecisionEvidence | None = None
+    """What it rests on, if that is not everything that the decision has received."""
+    order_id: object = None
+    needs: Tools | None = None
+
+    def action(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The action as it is stored, and its effects in the agent's own types."""
+        if not isinstance(self.effects, Mapping):
+            raise TracestoreError(
+                '`effects` must say what the action adds to the state, as in {"/portfolio/X": 5}, '
+                "or be {} if it changes nothing."
+            )
+        given, needs = plain(self.effects), self.needs or ()
+        tools = [needs] if isinstance(needs, str) or callable(needs) else needs
+        return {
+            "type": stored(self.type),
+            "params": stored(self.params),
+            "effects": stored(given),
+            "depends_on": pointers(self.depends_on),
+            "order_id": id_text(self.order_id),
+            "needs": [name_of(one) if callable(one) else stored(one) for one in tools] or None,
+        }, given
+
+
+@dataclass(slots=True)
+class CommitDraft:
+    """A commit with its findings."""
+
+    record: Decision
+    safe: Decision | None
+    """The record after redaction."""
+    effects: dict[str, Any]
+    evidence: DecisionEvidence
+    """What it cites."""
+    gate: Gate
+    findings: list[Finding]
+
+    def faults(self) -> dict[str, str]:
+        """The message for each rule by which an enforcing gate refuses it."""
+        return {one.code: one.message for one in self.findings if is_refused(one)}
+
+
+def drafted(
+    decision: DecisionCore,
+    proposal: Proposal,
+    action: tuple[dict[str, Any], dict[str, Any]],
+    earlier: int,
+) -> CommitDraft:
+    """The commit that `decision` would make now, after `earlier` others. Hold the lock."""
+    stated, given = action
+    evidence = (proposal.evidence or decision.evidence).citing()
+    record = decision.step(
+        "committed",
+        f"commit{earlier + 1}" if earlier else "commit",
+        action=stated,
+        uses=evidence.uses(acts=bool(given)),
+        rationale=proposal.rationale,
+        meta=stored(proposal.meta),
+    )
+    safe = decision.journal.redacted(record)
+    answers = (held.delivery for held in evidence.held.values())
+    gate = decision.gate(safe or record, answers, (call.sent for call in evidence.silent_calls()))
+    return CommitDraft(record, safe, given, evidence, gate, gate.findings())

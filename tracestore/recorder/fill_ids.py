@@ -1,0 +1,65 @@
+"""The ids of the records that report fills, by which the log's index finds a fill of any age.
+
+An id is `fill-`, a digest of the `fill_id`, a digest of the decision, and a part of its own. Stores
+also hold an older form, which is `fill-` and one digest of the two together.
+"""
+
+from hashlib import sha256
+
+from tracestore.replay.values.codec import encode
+
+PREFIX = "fill-"
+_FILL_END = len(PREFIX) + 20
+_DECISION_END = _FILL_END + 7
+_OLDER_LENGTH = len(PREFIX) + 24
+_BUCKETS = 4096
+
+
+def fill_key(fill_id: str) -> str:
+    """What the ids of all reports with this `fill_id` start with."""
+    return _digest(fill_id)[:_FILL_END]
+
+
+def decision_key(key: str, decision_id: str | None) -> str:
+    """What they start with if they also name this decision."""
+    return f"{key}-{_digest(decision_id)[-6:]}"
+
+
+def older_ids(fill_id: str, decision_id: str | None) -> list[str]:
+    """The ids that the same fill could have in the older form."""
+    return [_digest([one, fill_id])[:_OLDER_LENGTH] for one in {decision_id, None}]
+
+
+def keys_in(id: str) -> tuple[str, ...]:
+    """The fill's key and the decision's, for an id of the present form. Else nothing."""
+    ours = id.startswith(PREFIX) and id[_FILL_END : _FILL_END + 1] == "-"
+    return (id[:_FILL_END], id[:_DECISION_END]) if ours else ()
+
+
+def _digest(value: object) -> str:
+    return PREFIX + sha256(encode(value)).hexdigest()
+
+
+class StoredFills:
+    """How many records the log has under each key, in 12 bytes for each record.
+
+    A count is never too low, so a fill that it does not know is new, and needs no look-up. It may
+    be too high, so it never proves that a fill is a repeat.
+    """
+
+    def __init__(self) -> None:
+        self._buckets: dict[int, bytearray] = {}
+
+    def add(self, id: str) -> None:
+        for key in keys_in(id) or (id,):
+            bucket, mark = _place(key)
+            self._buckets.setdefault(bucket, bytearray()).extend(mark)
+
+    def count(self, key: str) -> int:
+        bucket, mark = _place(key)
+        return self._buckets.get(bucket, b"").count(mark)
+
+
+def _place(key: str) -> tuple[int, bytes]:
+    rest, bucket = divmod(hash(key), _BUCKETS)
+    return bucket, (rest % 2**48).to_bytes(6)
