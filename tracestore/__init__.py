@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from tracestore.analytics.agent_summaries import AgentSummary
     from tracestore.analytics.stats import IncidentRate, Stats, ToolStats
+    from tracestore.experiments.planner import PromptedPlanner
     from tracestore.fixtures.extract import ExtractedFixture
     from tracestore.fixtures.run import ArmResult, FixtureResult, run_fixture
     from tracestore.importers.ingest import Ingested
@@ -118,6 +119,7 @@ __all__ = [
     "PlayScores",
     "PolicyResult",
     "PolicySweep",
+    "PromptedPlanner",
     "Record",
     "Recorder",
     "Reply",
@@ -155,6 +157,7 @@ _MODULES = {
     "analytics.agent_summaries": "AgentSummary",
     "analytics.stats": "IncidentRate ToolStats Stats",
     "reading.audit_report": "AuditReport Incident",
+    "experiments.planner": "PromptedPlanner",
     "fixtures.extract": "ExtractedFixture",
     "fixtures.run": "ArmResult FixtureResult run_fixture",
     "importers.ingest": "Ingested",

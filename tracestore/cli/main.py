@@ -27,6 +27,7 @@ _COMMANDS = {
     "query": "analytics",
     "stats": "analytics",
     "plan": "plan",
+    "experiment": "experiment",
     "export": "log",
     "restore": "log",
     "head": "log",

@@ -1,11 +1,13 @@
 """`plan`: value a scenario's options, play and grade policies, and estimate tools."""
 
+import shlex
 import sys
 from contextlib import redirect_stdout
 from typing import Any
 
 import click
 
+from tracestore.cli.model_options import model_options, take_settings
 from tracestore.cli.options import agent_option, json_option, open_store, store_target
 from tracestore.cli.output import line, print_json, progress, say
 
@@ -19,6 +21,35 @@ _policies = click.option(
     help="none, best-value, most-reliable, assume-resolved, or your own as MODULE:NAME. "
     "Repeat it to compare. Default: the built-in ones.",
 )
+record_option = click.option(
+    "--record", metavar="PATH", help="Keep the episodes, in a store of their own."
+)
+
+
+def refuse_working_store(record: str | None) -> None:
+    """Raises if `--record` names the store that real agents use by default."""
+    # To name one store twice on the command line is no accident.
+    db_source = click.get_current_context().find_root().get_parameter_source("db")
+    if record is not None and db_source is not click.core.ParameterSource.COMMANDLINE:
+        from tracestore.planning import stores
+
+        stores.refuse_working_store(record, store_target())
+
+
+def store_to_paste(record: str) -> str:
+    """A store as a command names it. A URL may hold a password, so it is not repeated."""
+    return "URL" if "://" in record else shlex.quote(record)
+
+
+def _with_models(policies: list[str], models: list[str], options: dict[str, Any]) -> dict[str, Any]:
+    """The policies by name, with a prompted planner for each model."""
+    named: dict[str, Any] = {policy: policy for policy in policies}
+    given = take_settings(models, options)
+    if models:
+        from tracestore.experiments.planner import PromptedPlanner
+
+        named |= {model: PromptedPlanner(model, **given) for model in models}
+    return named
 
 
 @click.group()
@@ -76,25 +107,22 @@ def schedule(scenario: str, out: str, episodes: int, seed: int, as_json: bool) -
 @click.option("--episodes", type=int, metavar="N", help="Default: 1000, or all of --schedule.")
 @click.option("--seed", type=int, metavar="S", help="Draw the schedule from this. Default: 0.")
 @click.option("--schedule", metavar="FILE", help="Play this saved schedule.")
-@click.option("--record", metavar="PATH", help="Keep the episodes, in a store of their own.")
+@record_option
+@model_options
 @json_option
-def run(scenario: str, policies: list[str], as_json: bool, **settings: Any) -> None:
+def run(
+    scenario: str, policies: list[str], models: list[str], as_json: bool, **settings: Any
+) -> None:
     """Play policies on a virtual clock, and grade them."""
-    import shlex
-
     from tracestore.cli import plan_text
     from tracestore.planning.lab import Lab
 
     lab, record = Lab(scenario), settings["record"]
-    # To name one store twice on the command line is no accident.
-    db_source = click.get_current_context().find_root().get_parameter_source("db")
-    if record is not None and db_source is not click.core.ParameterSource.COMMANDLINE:
-        from tracestore.planning.stores import refuse_working_store
-
-        refuse_working_store(record, store_target())
+    refuse_working_store(record)
+    named = _with_models(policies, models, settings)
     # What a policy prints must not end up among the results.
     with progress("Playing") as advance, redirect_stdout(sys.stderr):
-        results = lab.run(policies, progress=advance, **settings)
+        results = lab.run(named, progress=advance, **settings)
     if as_json:
         print_json(results)
         return
@@ -102,7 +130,7 @@ def run(scenario: str, policies: list[str], as_json: bool, **settings: Any) -> N
     if record is not None:
         say()
         say(f"The episodes are kept as agents {', '.join(str(one.agent) for one in results)}:")
-        store = "URL" if "://" in record else shlex.quote(record)
+        store = store_to_paste(record)
         line(f"  tracestore --db {store} audit --agent {shlex.quote(str(results[-1].agent))}")
 
 
@@ -119,14 +147,18 @@ def run(scenario: str, policies: list[str], as_json: bool, **settings: Any) -> N
 @click.option("--from", "start", metavar="X", help="Its first value. Default: 0.")
 @click.option("--to", "stop", metavar="X", help="Its last value. Default: the top of its range.")
 @click.option("--steps", default=11, metavar="N", show_default=True, help="How many values.")
+@model_options
 @json_option
-def sweep(scenario: str, policies: list[str], as_json: bool, **settings: Any) -> None:
+def sweep(
+    scenario: str, policies: list[str], models: list[str], as_json: bool, **settings: Any
+) -> None:
     """Vary one condition, and see whether plans follow it."""
     from tracestore.cli import plan_text
     from tracestore.planning.lab import Lab
 
+    named = _with_models(policies, models, settings)
     with redirect_stdout(sys.stderr):
-        sweeps = Lab(scenario).sweep(policies, **settings)
+        sweeps = Lab(scenario).sweep(named, **settings)
     if as_json:
         print_json(sweeps)
     else:

@@ -16,14 +16,14 @@ _PARTS_OF_A_STORE = ("", "-wal", "-shm", "-lock", "-queue", "-claims")
 
 
 @contextmanager
-def whole_file(out: File, log: Log) -> Iterator[BinaryIO]:
+def whole_file(out: File, log: Log | None = None) -> Iterator[BinaryIO]:
     """A stream as it is, or a file that gets its name only once it is whole and on disk."""
     if not isinstance(out, str | os.PathLike):
         yield out
         out.flush()
         return
     path = Path(os.path.realpath(out))
-    if str(path) in (log.target + end for end in _PARTS_OF_A_STORE):
+    if log is not None and str(path) in (log.target + end for end in _PARTS_OF_A_STORE):
         raise TracestoreError(f"{out} is the store itself, or a part of it. Name another file.")
     if os.path.exists(out) and not os.path.isfile(out):
         with open(out, "wb") as device:

@@ -1,8 +1,10 @@
 """Keeping episodes in a store of their own, and reading plans and receipts from any store."""
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from tracestore.log.errors import StoreUnavailable
 from tracestore.log.log import Log
@@ -58,6 +60,16 @@ def refuse_working_store(record: File, working: File) -> None:
         f"{database.name} is the working store (TRACESTORE_DB or the default), where real "
         "records go. Record into a store of its own, such as lab.db, and read that with --db."
     )
+
+
+def require_fit(record: File) -> None:
+    """Raises if episodes could not be kept in `record`. It makes no store."""
+    database = database_at(record)
+    if database.exists():
+        with Log(record, create=False) as log:
+            runs_in(log)
+    elif "://" not in os.fspath(record) and not Path(record).parent.is_dir():
+        raise TracestoreError(f"{record}: name a store in a folder that exists.")
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from importlib.resources import files
 from typing import Any
 from urllib.parse import urlencode
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from tracestore.replay.text.escaping import safe
@@ -30,16 +30,17 @@ def cut(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[:most]}… (cut: {len(text):,} characters in all)"
 
 
-def render(template: str, **values: Any) -> bytes:
-    return _environment().get_template(template).render(**values).encode()
+def render(template: str, package: str = "tracestore.web", /, **values: Any) -> bytes:
+    """A page from the `templates` folder of `package`. It may build on the templates here."""
+    return _environment(package).get_template(template).render(**values).encode()
 
 
 @cache
-def policy() -> str:
+def policy(package: str = "tracestore.web") -> str:
     """The Content-Security-Policy: our own style and script, by their hashes, and nothing else."""
     style, script = (
-        b64encode(sha256(_asset(name).encode()).digest()).decode()
-        for name in ("page.css", "page.js")
+        b64encode(sha256(text.encode()).digest()).decode()
+        for text in (_style(package), _asset("page.js"))
     )
     return (
         f"default-src 'none'; style-src 'sha256-{style}'; script-src 'sha256-{script}'; "
@@ -47,8 +48,13 @@ def policy() -> str:
     )
 
 
-def _asset(name: str) -> str:
-    return files("tracestore.web").joinpath("templates", name).read_text("utf-8")
+def _asset(name: str, package: str = "tracestore.web") -> str:
+    return files(package).joinpath("templates", name).read_text("utf-8")
+
+
+def _style(package: str) -> str:
+    """Another package's `page.css` follows the one here."""
+    return "".join(_asset("page.css", one) for one in dict.fromkeys(["tracestore.web", package]))
 
 
 def _printed(value: Any) -> Any:
@@ -75,9 +81,9 @@ def _when(moment: datetime) -> str:
 
 
 @cache
-def _environment() -> Environment:
+def _environment(package: str) -> Environment:
     environment = Environment(
-        loader=PackageLoader("tracestore.web"),
+        loader=ChoiceLoader([PackageLoader(package), PackageLoader("tracestore.web")]),
         autoescape=True,
         undefined=StrictUndefined,
         finalize=_printed,
@@ -89,8 +95,8 @@ def _environment() -> Environment:
     )
     environment.globals.update(
         url=_url,
-        policy=policy(),
-        style=Markup(_asset("page.css")),
+        policy=policy(package),
+        style=Markup(_style(package)),
         script=Markup(_asset("page.js")),
         executions=_EXECUTIONS,
     )

@@ -1,0 +1,1 @@
+"""The two experiments on a real model: late answers, and planning."""
