@@ -201,6 +201,7 @@ class _Grader:
         if commit.action_type is not None:
             self.follows(plan, commit, timely)
             self.uncited(plan, commit, timely)
+            self.idle_by_another_name(plan, commit)
         if self.values:
             self.fits_scenario(self.values, commit)
 
@@ -260,6 +261,15 @@ class _Grader:
         if name == scenario.fallback.action and commit.acts and over > 0:
             message = f"{commit.id} took the fallback, {name}, {seconds(over)} after it was gone."
             self.fault(DEADLINE, "fallback_gone", message)
+
+    def idle_by_another_name(self, plan: Plan, commit: CommitFact) -> None:
+        """The review knows only the scenario's actions. One of a policy's own shows when taken."""
+        name = commit.action_type
+        own = self.simulated and name not in (self.actions or ()) and commit.effects is not None
+        branches = {plan.branches.get("complete"), plan.branches.get(REFUTED, name)}
+        if own and plan.requests and not commit.acts and branches == {name}:
+            message = f"Even on a complete answer the plan is to {name}, which changes nothing."
+            self.fault(EV, "answer_unused", message)
 
     def uncited(self, plan: Plan, commit: CommitFact, timely: list[ResponseFact]) -> None:
         """A bet that cites nothing gives the audit nothing to find, but the plan may show it."""

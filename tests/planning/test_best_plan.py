@@ -61,6 +61,13 @@ def test_acting_on_partial_answers_alone_still_wastes_the_complete_ones():
     assert (result.scores["ev_consistency"], codes(result)) == (0, {"answer_unused"})
 
 
+def test_holding_under_another_name_is_the_same_fault():
+    policy = Asks(dict.fromkeys(CAREFUL, "wait"), filing=30, wire=10)
+    policy.act = lambda plan, receipts: {"type": "wait", "effects": {}}
+    _, result = Lab(FILINGS).run(policy, episodes=20)
+    assert (result.scores["ev_consistency"], codes(result)) == (0, {"answer_unused"})
+
+
 def test_a_sweep_does_not_credit_an_idle_plan():
     [idle] = Lab(FILINGS).sweep(Asks(HOLD, filing=30, wire=10), "wire.cost", stop=0.5, steps=2)
     assert not idle.follows
