@@ -5,7 +5,7 @@ from itertools import islice
 from typing import Any
 
 from tracestore.replay.history.facts import CommitFact, Fact, RefusalFact, RequestFact
-from tracestore.replay.history.fold import History
+from tracestore.replay.history.fold import History, is_whole_answer
 from tracestore.replay.records.models import (
     Decision,
     Outcome,
@@ -47,8 +47,11 @@ def _response(record: Response, history: History) -> str:
     text = f"{request.tool if request else 'an unknown tool'} {verb} {record.request_id}"
     if request and (took := history.elapsed(request, history.facts[record.id])) is not None:
         text += f" after {duration(took)}"
-    if record.claims:
-        said = (shown(claim.text) if claim.text else claim.id for claim in record.claims)
+    named = [
+        one for one in record.claims or () if one.text or not is_whole_answer(one.id, one.type)
+    ]
+    if named:
+        said = (shown(claim.text) if claim.text else claim.id for claim in named)
         return f"{text}: {listed(said, 3)}"
     return text if record.output is None else f"{text}: {shown(record.output)}"
 

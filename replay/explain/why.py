@@ -9,8 +9,8 @@ from tracestore.replay.errors import TracestoreError, nearest
 from tracestore.replay.explain.causes import written_from
 from tracestore.replay.explain.narration import summary
 from tracestore.replay.explain.show import citations
-from tracestore.replay.history.facts import CommitFact, OutcomeFact, ResponseFact
-from tracestore.replay.history.fold import OPAQUE
+from tracestore.replay.history.facts import CommitFact, OutcomeFact
+from tracestore.replay.history.fold import is_whole_answer
 from tracestore.replay.history.links import Links
 from tracestore.replay.rules.audit import findings_on
 from tracestore.replay.rules.findings import Finding
@@ -161,8 +161,7 @@ def _grounds(links: Links, commit: CommitFact) -> Iterator[str]:
             told.add(cited.response_id)
             yield f"{cited.response_id}: {summary(history, history.facts[cited.response_id])}"
         claim = cited.claim
-        opaque = history.find(cited.response_id, ResponseFact)
-        name = "That answer" if opaque and opaque.claims[0] is OPAQUE else f"Claim {claim.id}"
+        name = "That answer" if is_whole_answer(claim.id, claim.type) else f"Claim {claim.id}"
         yield f"{name}, used as {cited.role}, was `{claim.disposition}`: {claim.reason}."
 
 

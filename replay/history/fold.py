@@ -389,6 +389,11 @@ _FOLDS: dict[str, Callable[[History, Any, _Place], Fact]] = {
 }
 
 
+def is_whole_answer(id: str, type: str) -> bool:
+    """Whether a claim stands for a plain answer. The recorder states OPAQUE's twin for one."""
+    return id == OPAQUE.id and type == OPAQUE.type
+
+
 def settings_of(run: Run) -> Settings:
     ledger = [(entry.path, amount(entry.tolerance) or ZERO) for entry in run.ledger or ()]
     ages = [(type, Decimal(seconds)) for type, seconds in (run.max_age or {}).items()]

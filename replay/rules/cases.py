@@ -12,7 +12,7 @@ from tracestore.replay.history.facts import (
     ResponseFact,
     StateFact,
 )
-from tracestore.replay.history.fold import OPAQUE
+from tracestore.replay.history.fold import is_whole_answer
 from tracestore.replay.history.links import Links
 from tracestore.replay.records.models import Disposition
 from tracestore.replay.rules import sources
@@ -111,9 +111,9 @@ class CommitCase(Case[CommitFact]):
     def name(self, response: ResponseFact, claim: ClaimFact) -> str:
         request = self.history.find(response.request_id, RequestFact)
         source = f"{response.id} from {request.tool}" if request else response.id
-        if claim is OPAQUE:
-            return f"the answer {source}"
         name, said = f"claim {claim.id} of {source}", sources.stated(self.history, claim, response)
+        if is_whole_answer(claim.id, claim.type):
+            name = f"the answer {source}"
         return f"{shown(said.text, 120)} ({name})" if said and said.text else name
 
     def _drop_superseded(self) -> None:

@@ -94,9 +94,10 @@ def print_admission(admission: Admission) -> None:
 
 
 def print_claim(claim: ClaimAdmission, role: str = "") -> None:
+    from tracestore.replay.history.fold import is_whole_answer
     from tracestore.replay.values.times import format_time
 
     source = f"as of {format_time(claim.source_at)}" if claim.source_at else ""
     about = ", ".join(filter(None, [claim.type, source, role]))
-    name = "the whole answer" if (claim.id, claim.type) == ("output", "conclusion") else claim.id
+    name = "the whole answer" if is_whole_answer(claim.id, claim.type) else claim.id
     say(f"{claim.disposition:<12} {name} ({about}): {claim.reason}", indent=2, hang=13)

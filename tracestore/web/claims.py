@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from tracestore.replay.history.facts import ClaimFact, CommitFact, Fact, RequestFact, ResponseFact
-from tracestore.replay.history.fold import OPAQUE, History
+from tracestore.replay.history.fold import History, is_whole_answer
 from tracestore.replay.records.models import Response
 from tracestore.replay.rules.admission import ClaimAdmission, admit_claim, rule_on
 from tracestore.replay.rules.evidence import evidence
@@ -63,10 +63,10 @@ def _sayings(history: History, response: ResponseFact, claims: list[ClaimFact]) 
     assert isinstance(record, Response)
     stated = {claim.id: claim for claim in record.claims or ()}
     for claim in claims:
-        if claim is OPAQUE:
-            yield "The whole answer" if record.output is None else shown(record.output, 100)
-        elif text := stated[claim.id].text:
+        if claim.id in stated and (text := stated[claim.id].text):
             yield cut(text, 240)
+        elif is_whole_answer(claim.id, claim.type):
+            yield "The whole answer" if record.output is None else shown(record.output, 100)
         else:
             value = stated[claim.id].value
             yield claim.id if value is None else f"{claim.id}: {shown(value, 160)}"
