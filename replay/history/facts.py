@@ -13,6 +13,8 @@ from tracestore.replay.values.amounts import ZERO
 from tracestore.replay.values.codec import Json
 from tracestore.replay.values.pointers import matches
 
+_MOVES = frozenset(FILLS + AMENDMENTS)
+
 Pointers: TypeAlias = tuple[str, ...]
 Effects: TypeAlias = tuple[tuple[str, Json], ...]
 """Pointers with the amounts added there, as written."""
@@ -193,7 +195,7 @@ class OutcomeFact(Fact):
     @property
     def is_fill(self) -> bool:
         """Whether it changes what is held: it reports a trade, or amends one."""
-        return self.status in FILLS or self.status in AMENDMENTS
+        return self.status in _MOVES
 
     @property
     def amends(self) -> bool:

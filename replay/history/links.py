@@ -42,6 +42,7 @@ class Links:
 
     def __init__(self, history: History, live: Orders | None = None) -> None:
         self.history, self._live = history, live
+        self._last_booked: tuple[StateFact | None, Effects | None] = None, None
         history.links = weakref.ref(self)
 
     @property
@@ -150,7 +151,7 @@ class Links:
 
     def first_report(self, fill: OutcomeFact) -> OutcomeFact:
         """The earliest outcome that is the same fill."""
-        first = self.report(fill).first
+        first = self.executions.reports[fill.id].first
         return fill if first is None or fill.amends else first.outcome
 
     def effects_of(self, fill: OutcomeFact) -> Effects | None:
@@ -190,8 +191,11 @@ class Links:
         """The effects of all the fills that `state` books, or None if any is not known."""
         if not state.outcome_ids:
             return ()
-        each = [self.effects_of(fill) for fill in self.booked(state)]
-        return None if None in each else tuple(effect for some in each for effect in some or ())
+        if state is not self._last_booked[0]:
+            each = [self.effects_of(fill) for fill in self.booked(state)]
+            effects = [effect for some in each for effect in some or ()]
+            self._last_booked = state, None if None in each else tuple(effects)
+        return self._last_booked[1]
 
     @cached_property
     def _fills_at(self) -> dict[str, list[tuple[Report, Decimal]]]:

@@ -23,7 +23,8 @@ MEMBERS = ("path", "min", "max", *NEW_MEMBERS)
 
 def mandate_version(state: Json) -> int | None:
     """The `/mandate/version` of `state`, if that is an integer."""
-    value = value_at(state, "/mandate/version")
+    mandate = state.get("mandate") if type(state) is dict else None
+    value = mandate.get("version") if type(mandate) is dict else None
     if type(value) is int:
         return value
     number = amount(value) if type(value) is Decimal else None
@@ -94,6 +95,7 @@ class Limits:
         self._by_path: dict[str, list[Limit]] = {}
         self._patterns: list[Limit] = []
         self._by_root: dict[str, list[Limit]] = {}
+        self._last: tuple[Json, Json, list[tuple[Limit, str, Json]]] = MISSING, MISSING, []
         if type(stated) is not list:
             self.passed_over = [] if stated is MISSING or stated is None else [stated]
             return
@@ -121,8 +123,10 @@ class Limits:
 
     def covering(self, pointer: str, state: Json) -> list[Limit]:
         """The limits of every kind that match `pointer`."""
-        derived = [limit for limit in self.derived if matches(limit.path, pointer, state)]
-        return self.at(pointer, state) + derived
+        plain = self.at(pointer, state)
+        if not self.derived:
+            return plain
+        return plain + [limit for limit in self.derived if matches(limit.path, pointer, state)]
 
     def astray(self, state: Json) -> list[str]:
         """The paths of the limits whose first step `state` lacks."""
@@ -133,13 +137,18 @@ class Limits:
         lacking = (some for root, some in roots if root != "*" and root not in state)
         return [limit.path for some in lacking for limit in some if limit.path]
 
-    def guarded(self, state: Json, since: Json = MISSING) -> Iterator[tuple[Limit, str, Json]]:
+    def guarded(self, state: Json, since: Json = MISSING) -> list[tuple[Limit, str, Json]]:
         """Each limit with each pointer and value under it, less what `since` shares."""
-        for root, limits in self._by_root.items():
-            if root == "*" or member(since, root) is not member(state, root):
-                for limit in limits:
-                    for pointer, _, value in moved(limit.path, since, state):
-                        yield limit, pointer, value
+        if state is not self._last[0] or since is not self._last[1]:
+            found = [
+                (limit, pointer, value)
+                for root, limits in self._by_root.items()
+                if root == "*" or member(since, root) is not member(state, root)
+                for limit in limits
+                for pointer, _, value in moved(limit.path, since, state)
+            ]
+            self._last = state, since, found
+        return self._last[2]
 
     def breaches(self, state: Json, since: Json = MISSING) -> Iterator[tuple[str, Decimal, str]]:
         """(pointer, amount, how) for each amount of `guarded` that is outside its limit."""

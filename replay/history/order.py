@@ -68,7 +68,9 @@ class Order(Struct, eq=False):
         if self.closed_by is not None:
             return {}
         done = added(self.filled, self.assumed)
-        return {} if done and self._is_complete(done) else self.unfilled(done)
+        if not done:
+            return dict(self.planned)
+        return {} if self._is_complete(done) else self.unfilled(done)
 
     def unfilled(self, done: Amounts) -> dict[str, Decimal]:
         """The legs that `done` falls short of, each with its shortfall."""
@@ -78,6 +80,8 @@ class Order(Struct, eq=False):
     def trades(self, amounts: Amounts) -> bool:
         """Whether `amounts` are more than cash and fees beside this order."""
         if not self.sides:
+            return True
+        if amounts is self.planned:
             return True
         quantity = [at for side in self.sides for at in side if amounts.get(at)]
         return any(not legs.is_fee_sized(amounts[at], self.planned[at]) for at in quantity)

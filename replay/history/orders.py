@@ -5,11 +5,12 @@ what is open. `read` changes nothing, which lets the recorder look before it wri
 """
 
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
 from decimal import Decimal
 from functools import lru_cache
 from itertools import islice
+
+from msgspec import Struct
 
 from tracestore.replay.history import legs
 from tracestore.replay.history.facts import Effects, OutcomeFact, Settings
@@ -23,6 +24,20 @@ from tracestore.replay.values.amounts import EXACT, ZERO, totals
 _MOST_TRIED = 200
 """Of the orders that an outcome which names none could belong to."""
 _SENDS_ORDERS = re.compile(r"(?i)(place|send|submit|create|new|execute).?(order|trade)").search
+
+
+class _Change(Struct, gc=False):
+    """Around a change to an order: afterwards, tells `moved` what remained of it before."""
+
+    moved: Callable[[Order, Amounts], None]
+    order: Order
+    before: Amounts
+
+    def __enter__(self) -> None:
+        return None
+
+    def __exit__(self, *error: object) -> None:
+        self.moved(self.order, self.before)
 
 
 class Orders:
@@ -309,11 +324,8 @@ class Orders:
                 order.filled = added(order.filled, undone)
         fill.order, fill.certain = None, False
 
-    @contextmanager
-    def _changing(self, order: Order) -> Iterator[None]:
-        before = order.remaining() if order.settings.orders else NOTHING
-        yield
-        self._moved(order, before)
+    def _changing(self, order: Order) -> "_Change":
+        return _Change(self._moved, order, order.remaining() if order.settings.orders else NOTHING)
 
     def _moved(self, order: Order, before: Amounts) -> None:
         """Bring the holds and the indexes up to date with `order`, of which `before` remained."""

@@ -10,6 +10,7 @@ from tracestore.replay.history.mandate import Limits, stated_limits
 from tracestore.replay.records.models import Record, State
 from tracestore.replay.values.codec import Json, loads
 from tracestore.replay.values.patches import Draft, Operation, PatchFailed
+from tracestore.replay.values.pointers import MISSING
 
 _RECENT = 32
 _CHECKPOINT_STEPS = 64
@@ -45,7 +46,8 @@ class States:
         self._recent: OrderedDict[int, Json] = OrderedDict()
         self._checkpoints: dict[int, Json] = {}
         self._faults: dict[int, str] = {}
-        self._limits = Limits(None)
+        self._mandate: Json = None
+        self._limits = Limits(MISSING)
         self._widest = 0
 
     def add(self, fact: StateFact) -> None:
@@ -89,9 +91,11 @@ class States:
 
     def limits(self, state: Json) -> Limits:
         """The limits of `state`, read once for all the versions that share them."""
-        stated = stated_limits(state)
-        if stated is not self._limits.stated:
-            self._limits = Limits(stated)
+        mandate = state.get("mandate") if type(state) is dict else None
+        if mandate is not self._mandate:
+            self._mandate, stated = mandate, stated_limits(state)
+            if stated is not self._limits.stated:
+                self._limits = Limits(stated)
         return self._limits
 
     def _rebuild(self, fact: StateFact) -> Json:

@@ -57,7 +57,16 @@ class StateCase(Case[StateFact]):
 
 
 class CommitCase(Case[CommitFact]):
-    __slots__ = ("breaches", "cited", "current", "doubts", "drift", "entries", "state")
+    __slots__ = (
+        "_unadmitted",
+        "breaches",
+        "cited",
+        "current",
+        "doubts",
+        "drift",
+        "entries",
+        "state",
+    )
 
     def __init__(self, links: Links, fact: CommitFact) -> None:
         self.links, self.history, self.fact = links, links.history, fact
@@ -71,6 +80,7 @@ class CommitCase(Case[CommitFact]):
             for claim in item.claims
         }
         """The disposition of each claim in those."""
+        self._unadmitted = [*self.cited.values()].count("admit") < len(self.cited)
         if len(self.current) > 1:
             self._drop_superseded()
         self.drift: Drift | None = None
@@ -93,11 +103,17 @@ class CommitCase(Case[CommitFact]):
         for exact in (False, True):
             exposure = Exposure(state, partial(self.links.pending, self.fact, exact=exact))
             self.breaches, self.doubts = exposure.judge(limits, effects)
-            if self.links.is_live or not any(breach.pending for breach in self.breaches):
+            if (
+                not self.breaches
+                or self.links.is_live
+                or not any(breach.pending for breach in self.breaches)
+            ):
                 break
 
     def relied_on(self, *dispositions: Disposition) -> list[tuple[str, str, str]]:
         """For each cited claim with one of these dispositions: its name, the cause, and why."""
+        if not self._unadmitted:
+            return []
         return [
             (
                 self.name(response, claim),

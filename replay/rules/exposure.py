@@ -103,36 +103,34 @@ class Exposure:
     def _breach(self, limit: Limit, own: dict[str, Decimal]) -> Breach | None:
         if limit.total == "gross" and not limit.per_order:
             return self._gross(limit, own)
-        if limit.price and limit.total is None and self._only_reduces(limit, own):
-            return None
-        values = [self._valued(limit, pointer, effect) for pointer, effect in own.items()]
-        effect = _sum(map(Decimal.copy_abs, values) if limit.total == "gross" else values)
-        beyond = limit.above if effect > 0 else limit.below
+        first = next(iter(own))
+        effect = own[first] if limit.is_plain else self._effect(limit, own)
         if not effect or (limit.max if effect > 0 else limit.min) is None:
             return None
-        first = next(iter(own))
-        if limit.per_order:
-            how = beyond(effect)
-            return Breach(limit, first, ZERO, effect, effect, how) if how else None
-        pending = self._pending_at(None if limit.total else own)
-        total = alone = self.measure(limit, first)
+        alone = total = ZERO
         counted: list[tuple[Key, Hold]] = []
-        for pointer in self._with_pending(limit, pending):
-            way = effect if self._price(limit, pointer) >= 0 else effect.copy_negate()
-            holds = _toward(pending, pointer, way)
-            counted += holds
-            total = EXACT.add(total, self._valued(limit, pointer, _total(holds)))
+        if not limit.per_order:
+            alone = total = self._quantity(first) if limit.is_plain else self.measure(limit, first)
+            pending = self._pending_at(None if limit.total else own)
+            for pointer in self._with_pending(limit, pending) if pending else ():
+                way = effect if self._price(limit, pointer) >= 0 else effect.copy_negate()
+                holds = _toward(pending, pointer, way)
+                counted += holds
+                total = EXACT.add(total, self._valued(limit, pointer, _total(holds)))
         total = EXACT.add(total, effect)
-        how = beyond(total)
+        how = limit.above(total) if effect > 0 else limit.below(total)
         return Breach(limit, first, alone, effect, total, how, tuple(counted)) if how else None
 
-    def _only_reduces(self, limit: Limit, own: dict[str, Decimal]) -> bool:
-        """Whether the order moves away from the only bound, so that it needs no price."""
-        [(pointer, effect)] = own.items()
-        if (limit.max if effect > 0 else limit.min) is not None:
-            return False
-        price = amount(value_at(self._state, limit.price_pointer(pointer) or ""))
-        return price is None or price >= 0
+    def _effect(self, limit: Limit, own: dict[str, Decimal]) -> Decimal:
+        """In the limit's unit. An order that moves away from the only bound needs no price."""
+        try:
+            values = [self._valued(limit, pointer, effect) for pointer, effect in own.items()]
+        except Unreadable:
+            bounds = (limit.max if effect > 0 else limit.min for effect in own.values())
+            if limit.total != "gross" and all(bound is None for bound in bounds):
+                return ZERO
+            raise
+        return _sum(map(Decimal.copy_abs, values) if limit.total == "gross" else values)
 
     def _gross(self, limit: Limit, own: dict[str, Decimal]) -> Breach | None:
         """Each position counts at the larger size that its open buys or open sales could give."""

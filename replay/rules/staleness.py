@@ -64,9 +64,13 @@ def drift(
     before, after = history.states.get(bound), history.states.get(current)
     if before is None or after is None:
         return Drift("unknown", pointers, bound, current, volatile)
+    if "" in masked:
+        return _STILL
     if masked:
         before, after = _less(before, masked), _less(after, masked)
     for pointer in pointers:
+        if pointer and before.get(root := tokens(pointer)[0], MISSING) is after.get(root, MISSING):
+            continue
         if not equal(_part(before, pointer, volatile), _part(after, pointer, volatile)):
             return Drift("yes", pointers, bound, current, volatile, None, masked)
     return _STILL

@@ -77,10 +77,14 @@ def moved(pattern: str, before: Json, after: Json) -> list[tuple[str, Json, Json
 
     What the two documents share is passed over. With MISSING as `before`, that is nothing.
     """
-    prefix, rest = _stem(pattern)
-    before, after = value_at(before, prefix), value_at(after, prefix)
-    layer = [] if before is after else [(prefix, before, after)]
-    for token in rest if layer else ():
+    prefix, steps, rest = _stem(pattern)
+    for step in steps:
+        before = before.get(step, MISSING) if type(before) is dict else member(before, step)
+        after = after.get(step, MISSING) if type(after) is dict else member(after, step)
+    if before is after:
+        return []
+    layer = [(prefix, before, after)]
+    for token in rest:
         below = []
         for pointer, old, new in layer:
             for name in unshared_names(old, new) if token == "*" else (token,):
@@ -92,11 +96,11 @@ def moved(pattern: str, before: Json, after: Json) -> list[tuple[str, Json, Json
 
 
 @lru_cache(maxsize=8192)
-def _stem(pattern: str) -> tuple[str, Tokens]:
-    """The pointer up to the first `*`, and the steps from there on."""
+def _stem(pattern: str) -> tuple[str, Tokens, Tokens]:
+    """The pointer up to the first `*`, its steps, and the steps from there on."""
     steps = tokens(pattern)
     plain = steps.index("*") if "*" in steps else len(steps)
-    return "/".join(pattern.split("/")[: plain + 1]), steps[plain:]
+    return "/".join(pattern.split("/")[: plain + 1]), steps[:plain], steps[plain:]
 
 
 def stem(pattern: str) -> str:
@@ -108,7 +112,7 @@ def unshared_names(old: Json, new: Json) -> list[str]:
     """The names at which two objects do not hold the very same value. Other values hold none."""
     was, now = old if type(old) is dict else {}, new if type(new) is dict else {}
     changed = [name for name, value in now.items() if was.get(name, MISSING) is not value]
-    kept = len(now) - sum(name not in was for name in changed)
+    kept = len(now) - len(changed) + sum(map(was.__contains__, changed))
     return changed if kept == len(was) else changed + [name for name in was if name not in now]
 
 
