@@ -60,6 +60,8 @@ def test_the_recorder_that_lost_its_name_is_told_and_refused(
         for _ in range(2):
             with pytest.raises(CommitRefused, match="Another recorder took over agent 'desk-1'"):
                 buy(first)
+        with pytest.raises(TracestoreError, match="Another recorder took over"):
+            first.fill(effects=BUY, fill_id="F2")
         first.set(X, 10)
         assert not first.flush(60)
     assert "Another recorder took over" in caplog.text

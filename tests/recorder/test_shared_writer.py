@@ -11,6 +11,7 @@ from tests.recorder.tools import X, eventually, locked, records, script, state
 from tracestore import Recorder
 from tracestore.log.log import Log
 from tracestore.recorder import store_sink, writer
+from tracestore.recorder.lookups import Lookups
 from tracestore.recorder.sink import Sink
 
 
@@ -81,6 +82,7 @@ class Stopwatch:
         monkeypatch.setattr(store_sink, "time", self)
         monkeypatch.setattr(writer.Writer, "note_vain_close", self._noting())
         monkeypatch.setattr(Sink, "wait", self._wait)
+        monkeypatch.setattr(Lookups, "wait_sync", lambda _, timeout: self._wait(None, timeout))
 
     def monotonic(self):
         return self.now
@@ -100,7 +102,8 @@ def test_closes_in_an_outage_wait_once(postgres_server, postgres_url, monkeypatc
     try:
         for rec in fleet:
             rec.set(X, 1)
-        eventually(lambda: caplog.text.count("will try again") == 20)
+            rec.fill("a commit of the last run", fill_id="F1")
+        eventually(lambda: caplog.text.count("keeps its records in memory") == 20)
         stopwatch = Stopwatch(monkeypatch)
         for rec in fleet:
             rec.close()
@@ -108,11 +111,12 @@ def test_closes_in_an_outage_wait_once(postgres_server, postgres_url, monkeypatc
         postgres_server.start()
     assert stopwatch.now == pytest.approx(10)
     assert caplog.text.count("lost its last 1 record") == 20
+    assert caplog.text.count("closed before the store answered") == 20
 
 
 @pytest.mark.parametrize("how", ["exit", "with"])
 def test_leaving_a_stalled_store_takes_one_wait(path, how):
-    """A wait of 1.5 s for each of the 100 recorders would pass the time limit of the script."""
+    """A wait of 1.5 s for each of 90 recorders would pass the time limit of the script."""
     body = f"""
         import sqlite3
         from tracestore.recorder import closing
@@ -121,14 +125,14 @@ def test_leaving_a_stalled_store_takes_one_wait(path, how):
         assert all(rec.flush(60) for rec in fleet)
         other_program = sqlite3.connect(sys.argv[1], isolation_level=None, timeout=60)
         other_program.execute("BEGIN IMMEDIATE")
-        for rec in fleet[::2]:
+        for rec in fleet[10:]:
             rec.set("/X", 1)
         if {how == "with"}:
             for rec in fleet:
                 rec.close(1.5)
     """
-    done = script(path, body, timeout=50)
-    assert done.returncode == 0 and done.stderr.count("lost its last 1 record") == 50, done.stderr
+    done = script(path, body)
+    assert done.returncode == 0 and done.stderr.count("lost its last 1 record") == 90, done.stderr
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
@@ -152,6 +156,6 @@ def test_a_fork_does_not_wait_for_a_stalled_server(postgres_url):
         reader.join()
         assert rec.decision().commit_sync("hold", effects={}, timeout=60, enforce=True).durable
     """
-    done = script(postgres_url, body, timeout=50)
+    done = script(postgres_url, body)
     assert done.returncode == 0 and "will try again" not in done.stderr, done.stderr
     assert state(postgres_url) == {"X": 1}

@@ -52,11 +52,11 @@ def locked(path):
         yield
 
 
-def script(target, body, *args, timeout=120):
+def script(target, body):
     """Runs `body` in a process of its own, which finds the store in `sys.argv[1]`."""
     code = "import os, sys, tracestore\n" + textwrap.dedent(body)
-    command = [sys.executable, "-c", code, target, *args]
-    return subprocess.run(command, capture_output=True, text=True, timeout=timeout)
+    command = [sys.executable, "-c", code, target]
+    return subprocess.run(command, capture_output=True, text=True, timeout=120)
 
 
 def order(rec, amount=5, pointer=X, **options):

@@ -29,8 +29,12 @@ def close(core: Core, timeout: Seconds | None) -> None:
         return
     wait = seconds(timeout, "timeout")
     core.abandon_all()
-    left = core.lookups.wait_sync(wait)
-    _finish({core: core.journal.sink.drain(left)}, wait)
+
+    def reads_done(within: float | None) -> bool:
+        core.lookups.wait_sync(within)
+        return not core.lookups
+
+    _finish({core: core.journal.sink.drain(reads_done, wait)}, wait)
 
 
 def _finish(flushed: dict[Core, bool], timeout: float | None) -> None:

@@ -6,7 +6,7 @@ from datetime import datetime
 from itertools import dropwhile
 
 from tracestore.log.rows import Row
-from tracestore.recorder.waiting import Waiter
+from tracestore.recorder.waiting import Wait, Waiter
 from tracestore.replay.history.fold import History
 from tracestore.replay.records.models import Outcome, Record
 from tracestore.replay.records.parsing import read_body
@@ -86,9 +86,12 @@ class Sink(ABC):
         finally:
             self.unwatch(waiter.wake)
 
-    def drain(self, timeout: float | None) -> bool:
-        """`wait` for all so far, before closing. Closes in one outage share their wait."""
-        return self.wait(None, timeout)
+    def drain(self, reads_done: Wait, timeout: float | None) -> bool:
+        """Before closing, wait for the reads and then for all that is taken so far.
+
+        Recorders that close in one outage share their wait.
+        """
+        return reads_done(timeout) and self.wait(None, timeout)
 
     @abstractmethod
     def withdraw(self, parcel: Parcel) -> bool:

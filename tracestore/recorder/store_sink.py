@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from datetime import datetime
 from itertools import chain
+from math import inf
 from operator import attrgetter
 from typing import cast
 
@@ -15,6 +16,7 @@ from tracestore.recorder.agent_name import AgentName
 from tracestore.recorder.backlog import Backlog
 from tracestore.recorder.outbox import Outbox, log_lost_outcomes
 from tracestore.recorder.sink import Parcel, Sink
+from tracestore.recorder.waiting import Wait
 from tracestore.recorder.writer import BATCH_ROWS, Writer
 from tracestore.replay.errors import InvalidRecord, TracestoreError
 from tracestore.replay.records.models import Outcome, Record, State
@@ -136,12 +138,14 @@ class StoreSink(Sink):
         ]
         return max(queued) if queued else self._log.version_at(self._agent, ts)
 
-    def drain(self, timeout: float | None) -> bool:
-        return self._wait_to_close(None, timeout) and self.fault is None
+    def drain(self, reads_done: Wait, timeout: float | None) -> bool:
+        patiently = self._patience(timeout)
+        patiently(reads_done)
+        return patiently(self._settling(self._backlog.newest())) and self.fault is None
 
     def close(self, timeout: float | None) -> None:
-        start = time.monotonic()
-        self._wait_to_close(None, timeout)
+        patiently = self._patience(timeout)
+        patiently(self._settling(self._backlog.newest()))
         if left := self._backlog.rows():
             self._lost_last = f"The recorder of agent {self._agent!r} closed during an outage."
         self._outbox.closing = True
@@ -153,24 +157,28 @@ class StoreSink(Sink):
             )
             log_lost_outcomes(left)
         else:
-            rest = timeout and timeout - (time.monotonic() - start)
-            self._wait_to_close(self._outbox.closed, rest)
+            patiently(self._settling(self._outbox.closed))
 
-    def _wait_to_close(self, parcel: Parcel | None, timeout: float | None) -> bool:
-        """Whether a parcel (None: all so far) is settled in time.
+    def _settling(self, parcel: Parcel | None) -> Wait:
+        return lambda timeout: parcel is None or self.wait(parcel, timeout) or parcel.settled
+
+    def _patience(self, timeout: float | None) -> Callable[[Wait], bool]:
+        """Gives a function that sees waits through, until `timeout` has passed over all of them.
 
         What other recorders have just waited for in vain counts toward `timeout`, but only once
         the store has failed this one too: their trouble may have been their own.
         """
-        parcel, writer = parcel or self._backlog.newest(), self._writer
-        start = time.monotonic()
-        since = writer.closes_waiting_since(start)
-        while parcel and not parcel.settled:
-            hopeless = writer.stalled or (self._outbox.failing and not self._outbox.closing)
-            origin = since if hopeless else start
-            left = _LOOK_AGAIN_S if timeout is None else origin + timeout - time.monotonic()
-            if left <= 0:
-                writer.note_vain_close(since)
-                return False
-            self.wait(parcel, min(left, _LOOK_AGAIN_S))
-        return True
+        writer, outbox, start = self._writer, self._outbox, time.monotonic()
+        since, limit = writer.closes_waiting_since(start), inf if timeout is None else timeout
+
+        def patiently(wait: Wait) -> bool:
+            left = 0.0
+            while not wait(min(left, _LOOK_AGAIN_S)):
+                hopeless = writer.stalled or (outbox.failing and not outbox.closing)
+                left = (since if hopeless else start) + limit - time.monotonic()
+                if left <= 0:
+                    writer.note_vain_close(since)
+                    return False
+            return True
+
+        return patiently

@@ -12,6 +12,8 @@ from tracestore.replay.errors import TracestoreError
 
 Signal: TypeAlias = Callable[[], object]
 Seconds: TypeAlias = float | timedelta
+Wait: TypeAlias = Callable[[float | None], bool]
+"""Blocks for at most so many seconds, and says whether what it waits for has happened."""
 
 _FOR_EVER_S = 10**9
 
