@@ -59,6 +59,7 @@ if TYPE_CHECKING:
         Decision,
         LedgerEntry,
         Outcome,
+        Range,
         Record,
         Request,
         Response,
@@ -120,6 +121,7 @@ __all__ = [
     "PolicyResult",
     "PolicySweep",
     "PromptedPlanner",
+    "Range",
     "Record",
     "Recorder",
     "Reply",
@@ -182,7 +184,7 @@ _MODULES = {
     "replay.explain.why": "ValueChange",
     "replay.values.pointers": "MISSING",
     "replay.records.models": (
-        "Action Check Claim CommitPrompt Decision LedgerEntry Outcome Record "
+        "Action Check Claim CommitPrompt Decision LedgerEntry Outcome Range Record "
         "Request Response Run State Use Validation"
     ),
     "replay.values.comparison": "Change",

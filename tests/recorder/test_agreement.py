@@ -6,9 +6,9 @@ from collections import Counter
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
-from tests.recorder.tools import X, audited
+from tests.recorder.tools import X, audited, records
 from tests.support import desk
-from tracestore import Claim, CommitRefused, Recorder, Reply
+from tracestore import Claim, CommitRefused, Recorder, Reply, Store
 
 DEPENDENCIES = [None, [], [X], ["/market"], ["/portfolio", "/halted"]]
 TOOLS = ["risk", "news"]
@@ -119,7 +119,7 @@ def test_live_findings_equal_the_audits(path):
         rng, memory = random.Random(seed), ([], [], ["never-asked"])
         for _ in range(2):
             volatile = rng.choice([None, ["/market"]])
-            with Recorder(path, f"seed-{seed}", volatile=volatile) as rec:
+            with Recorder(path, f"seed-{seed}", volatile=volatile, orders=seed % 2) as rec:
                 if rng.random() < 0.7:
                     rec.state(desk())
                 asyncio.run(Agent(rec, rng, memory).run())
@@ -127,7 +127,12 @@ def test_live_findings_equal_the_audits(path):
     later = {key: [] for key in live}
     for finding in audited(path):
         later.get((finding.agent, finding.record_id), []).append(finding)
+    positions = {(record.agent, record.id): seq for seq, record in enumerate(records(path), 1)}
     for key, findings in live.items():
+        if any("hindsight" in finding.message for finding in later[key]):
+            with Store(path) as store:
+                known = store.audit(key[0], known_at=positions[key]).findings
+            later[key] = [finding for finding in known if finding.record_id == key[1]]
         assert sorted(map(essence, findings)) == sorted(map(essence, later[key])), key
     seen = Counter(finding.code for findings in live.values() for finding in findings)
-    assert len(seen) == 8 and not all(live.values()), seen
+    assert len(seen) >= 10 and not all(live.values()), seen

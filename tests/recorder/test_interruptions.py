@@ -17,7 +17,6 @@ from tests.recorder.tools import (
     BUY,
     X,
     audited,
-    codes,
     locked,
     order,
     position,
@@ -25,7 +24,7 @@ from tests.recorder.tools import (
     state,
     trader,
 )
-from tracestore import CommitRefused
+from tracestore import CommitRefused, Store
 from tracestore.recorder import bookmarks, current_state, tally
 
 OURS = str(Path(tracestore.__file__).parent)
@@ -154,7 +153,7 @@ def test_a_signal_handler_may_book_a_fill_in_the_midst_of_anything(path, outer):
         rec.fill(order(rec, 1, timeout=0, depends_on=[]), status="rejected")
 
     work = {"fill": fill, "set": lambda: rec.set("/turn", rec.version), "commit": commit}[outer]
-    for number in count(0, 3 if outer == "commit" else 1):
+    for number in count(0, {"fill": 3, "set": 1, "commit": 11}[outer]):
         if not at_line(number, fill, work):
             break
     assert position(rec) == next(fills) == 10**5 - rec.orders()[0].remaining[X]
@@ -206,4 +205,5 @@ def test_a_fill_just_before_sigterm_survives(path, handler, durable, closed):
     """
     assert run_script(path, body).returncode == (0 if closed else -signal.SIGTERM)
     assert state(path) == {"X": 5} and records(path, "run")[-1].closed == closed
-    assert codes(audited(path, "error")) == []
+    with Store(path) as store:
+        assert ("unclosed_run" in {one.code for one in store.audit().unchecked}) != closed

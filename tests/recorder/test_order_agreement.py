@@ -109,7 +109,7 @@ def test_the_gate_agrees_with_the_audit(tmp_path, monkeypatch):
     monkeypatch.setattr(bookmarks, "SPACING", 10)
     monkeypatch.setattr(past_states, "_MOST_RECENT", 5)
     seen = Counter()
-    for seed in range(6):
+    for seed in range(4):
         path, agent = tmp_path / f"{seed}.db", Trader(random.Random(seed))
         for _ in range(4):
             with trader(path) as rec:

@@ -1,6 +1,7 @@
 """A run's calls by their ids, so that a reply finds its request however late it comes."""
 
 from collections import deque
+from collections.abc import Iterable, Iterator
 from functools import partial
 from weakref import WeakValueDictionary
 
@@ -59,6 +60,15 @@ class CallRegistry:
         self._lookups.start(lookup)
         self._lookups.wait_briefly(lookup)
         return call
+
+    def with_late_answers(self, deliveries: Iterable[Delivery]) -> Iterator[Delivery]:
+        """Each delivery, and after one that is no answer, any answer that its request got later."""
+        for delivery in deliveries:
+            yield delivery
+            if delivery.status not in ANSWERS:
+                call = self._calls.get(delivery.sent.id)
+                if late := delivery.sent.late_answer or (call and call.sent.late_answer):
+                    yield late
 
     def delivered(self, call: CallCore, delivery: Delivery, *, plain: bool) -> None:
         """Hear of a delivery that has just been recorded. A `plain` one names no version."""

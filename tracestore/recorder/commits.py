@@ -4,6 +4,7 @@ The check of a commit and the opening of its order are one step, under the journ
 commits at the same moment, in threads or in tasks, the second is judged with the first one open.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -203,7 +204,7 @@ class Commits:
         message = f"Refused to commit {kind}. {said}{self._advice(said)}"
         attempt.refusal = CommitRefused(message, draft.findings)
         refused = partial(setattr, self, "_refused", True)
-        return Step([self._journal.redacted(verdict)], now, now, then=refused)
+        return Step([_with_uses(self._journal.redacted(verdict), verdict)], now, now, then=refused)
 
     def _advice(self, said: str) -> str:
         """How to close an open order that the message names, in case it is stuck."""
@@ -229,3 +230,11 @@ class Commits:
             snapshot_version=decision.core.state.current.number,
             checks=checks,
         )
+
+
+def _with_uses(safe: Validation | None, verdict: Validation) -> Validation | None:
+    """Redaction must not break the ids that a refused commit cites, any more than a commit's."""
+    if safe is not None and safe is not verdict and safe.checks and verdict.checks:
+        with suppress(LookupError, TypeError):
+            safe.checks[0].detail["commit"]["uses"] = verdict.checks[0].detail["commit"]["uses"]
+    return safe

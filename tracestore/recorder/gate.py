@@ -50,8 +50,7 @@ class Gate:
         answers: Iterable[Delivery],
         unanswered: Iterable[Sent] = (),
     ) -> None:
-        related = (one for each in answers for one in (each.first, each, each.sent.late_answer))
-        deliveries = {one.id: one for one in related if one}
+        deliveries = {one.id: one for each in answers for one in (each.first, each) if one}
         requests = [*unanswered, *(one.sent for one in deliveries.values())]
         asked = {sent.id: sent for sent in requests}
         named = [version for one in deliveries.values() for version in one.versions]
