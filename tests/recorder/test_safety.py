@@ -201,7 +201,7 @@ def test_redaction_runs_before_anything_is_stored(path):
         rec.fill(commit, BUY, details={"token": "hunter"})
     assert not any(b"hunter" in file.read_bytes() for file in path.parent.iterdir())
     assert state(path) == desk(15, account={"token": "*"}, backup={"token": "*"})
-    assert len(records(path)) == 13 and audited(path) == []
+    assert len(records(path)) == 13 and codes(audited(path)) == ["unanswered_treated_as_resolved"]
 
 
 def test_a_record_that_the_hook_fails_on_is_lost_and_marked(path, caplog):

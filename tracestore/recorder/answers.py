@@ -53,6 +53,8 @@ class Sent:
     """The arguments that were bound into that function beforehand, and so are not its input."""
     late_answer: "Delivery | None" = None
     """Its first answer, if something that was no answer came before that."""
+    call: object = None
+    """Set while it has had only a timeout or an error, so that a later answer comes here too."""
     question: Hashable = None
     """Equal for two requests that ask the same. It is worked out when first needed."""
 

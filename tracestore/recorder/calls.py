@@ -202,9 +202,11 @@ class CallCore:
         answer = Answer(id, self.id, self.tool, status, output, delivery)
         if self.answer is None:
             self.answer = answer
+            if status not in ANSWERS:
+                self.sent.call = self
             return answer
         if status in ANSWERS and self.answer.status not in ANSWERS:
-            self.sent.late_answer = self.sent.late_answer or delivery
+            self.sent.late_answer, self.sent.call = self.sent.late_answer or delivery, None
         if not self._distinct:
             earliest = delivery_of(self.answer)
             self._distinct[content_of(earliest.stored)] = earliest
