@@ -23,6 +23,7 @@ TOPICS = [
     "shapes",
     "writers",
     "recording",
+    "adapters",
     "otlp",
     "planning",
 ]

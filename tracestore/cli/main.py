@@ -12,6 +12,7 @@ from tracestore.replay.errors import COMMAND_LINE, TracestoreError, worded
 
 _COMMANDS = {
     "demo": "demo",
+    "desk": "desk",
     "ingest": "ingest",
     "agents": "investigate",
     "audit": "audit",

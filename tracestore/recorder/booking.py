@@ -79,7 +79,7 @@ class Booking:
         if None not in step.records and not self.journal.closed:
             step.unstored = None  # It waits for room, as a fill that is lost could be sent again.
         step.entry, step.then = (
-            reported(outcome, self.settings),
+            reported(outcome, self.settings, current=now.version.number),
             partial(self._then, step.then, outcome.id),
         )
         return step

@@ -1,7 +1,7 @@
 """A recorded request, and the recording of the deliveries that answer it."""
 
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
 from tracestore.recorder.answers import Answer, Delivery, Inbox, Reply, Sent, delivery_of
@@ -51,6 +51,8 @@ class CallCore:
         """Whether it is its decision's first request after an order."""
         self.error: BaseException | None = None
         """What the tool raised, until `ask` raises it."""
+        self.claims_in: Callable[[Any], Sequence[Mapping[str, Any]]] | None = None
+        """Reads the claims in a complete answer that states none, as a desk does."""
         self._distinct: dict[tuple[str, bytes], Delivery] = {}
         self._listening = True
         """Whether the asker receives the next delivery."""
@@ -74,6 +76,8 @@ class CallCore:
             claims, status, result_id = output.claims, output.status, output.result_id
             echo = {name: stored(getattr(output, name)) for name in _ECHOED}
             kept = output = output.output
+        elif claims is None and self.claims_in and status == "complete":
+            claims = self.claims_in(output)
         elif claims is None:
             kept, claims = _claims_in(output)
         stated: Any = None
@@ -174,7 +178,7 @@ class CallCore:
         with journal.lock:
             serial = journal.next_serial()
             # Under the request's id, so that the log's index finds a request's deliveries.
-            run = "" if self.id.startswith(journal.prefix) else journal.prefix
+            run = "" if journal.prefix in self.id else journal.prefix
             id = f"{deliveries_prefix(self.id)}{run}r{serial}"
             fields = {"id": id, "at": journal.now(), "request_id": self.id, **fields}
             noted = journal.note(Response, fields, "output", text, valid and not run)

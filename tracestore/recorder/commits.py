@@ -140,6 +140,10 @@ class Commits:
         decision, draft = self._decision, attempt.draft
         assert draft is not None
         self._count, self._refused, self.last_id = count, refused, draft.record.id
+        if attempt.proposal.prompted is not None:
+            decision.has_acted = True
+            attempt.proposal.prompted.placed(draft.record.id)
+            return
         if draft.effects and self._core.settings.orders:
             decision.has_unsent_order = True
         (attempt.proposal.evidence or decision.evidence).committed(draft.evidence)
@@ -191,6 +195,7 @@ class Commits:
     def _withdrawn(self, attempt: _Attempt) -> None:
         settled, self.last_id, _ = attempt.before
         self._decision.settle(settled)
+        self._decision.has_acted &= self.last_id is not None
         self._refused, attempt.step = True, None
 
     def _refusing(

@@ -22,6 +22,8 @@ from tracestore.recorder.tools import ToolRunner
 from tracestore.recorder.values import pointers, stored
 from tracestore.recorder.versions import Standing
 from tracestore.recorder.waiting import Seconds, seconds
+from tracestore.replay.desk.model import Desk
+from tracestore.replay.desk.parsing import parse_desk
 from tracestore.replay.errors import TracestoreError
 from tracestore.replay.history.fold import settings_of
 from tracestore.replay.records.models import LedgerEntry, Run, Validation
@@ -50,6 +52,9 @@ class Core:
     ) -> None:
         resumed = resumed or Resumed()
         self.agent, self.tools, self.enforce = agent, tools, enforce
+        self.desk = None if settings.get("desk") is None else parse_desk(settings["desk"])
+        self.adapters: Any = None
+        """What all the adapters of this recorder share."""
         self.journal = journal = Journal(agent, sink, now, prefix, redact)
         first = Standing(resumed.version, resumed.version.state)
         self.steps = steps = Steps(journal, first, chained(resumed.entries))
@@ -157,6 +162,15 @@ def run_settings(
         "orders": True if orders else None,
         "max_age": None if max_age is None else _ages(max_age),
     }
+
+
+def with_desk(settings: Mapping[str, Any], desk: Desk) -> dict[str, Any]:
+    """The fields of a run record with a desk, whose `volatile` and `ledger` join those given."""
+    joined = {**settings, "orders": True, "desk": desk.written}
+    for name, own in (("volatile", desk.volatile), ("ledger", desk.ledger)):
+        given = settings.get(name) or []
+        joined[name] = [*given, *(entry for entry in own if entry not in given)] or None
+    return joined
 
 
 def _ages(max_age: Mapping[str, Seconds]) -> Any:

@@ -63,6 +63,8 @@ class DecisionCore:
             """Whether it has been committed or abandoned."""
             self.has_unsent_order = False
             """Whether it has made an order that is tracked, and no request since."""
+            self.has_acted = False
+            """Whether it has made an order from a prompt, after which it goes on."""
             self._asked_about: deque[Version] = deque(maxlen=_MOST_AT_HAND)
             core.unsettled.open(self)
 
@@ -88,7 +90,8 @@ class DecisionCore:
         with self.journal.lock:
             self.core.steps.last()  # An exception may have cut its commit short.
             if not self.settled:
-                self.journal.record(self.step("abandoned", "abandon", rationale=rationale))
+                step = ("ended", "end") if self.has_acted else ("abandoned", "abandon")
+                self.journal.record(self.step(*step, rationale=rationale))
                 self.settle(True)
 
     def settle(self, settled: bool) -> None:

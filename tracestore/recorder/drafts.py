@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
+from tracestore.recorder.answers import Delivery
 from tracestore.recorder.decision_core import DecisionCore
 from tracestore.recorder.evidence import DecisionEvidence
 from tracestore.recorder.gate import Gate
@@ -17,6 +18,22 @@ from tracestore.replay.rules.findings import Finding
 
 Tool: TypeAlias = str | Callable[..., Any]
 Tools: TypeAlias = Tool | Iterable[Tool]
+
+
+class Citations(NamedTuple):
+    """A commit's `uses` and `prompt`, with the answers that those name."""
+
+    uses: list[dict[str, Any]]
+    prompt: dict[str, Any]
+    answers: list[Delivery]
+
+
+class Prompted(Protocol):
+    """An order whose evidence is a model's prompt. The journal's lock is held around each call."""
+
+    def cite(self) -> Citations: ...
+
+    def placed(self, commit_id: str) -> None: ...
 
 
 @dataclass(slots=True)
@@ -33,10 +50,12 @@ class Proposal:
     """What it rests on, if that is not everything that the decision has received."""
     order_id: object = None
     needs: Tools | None = None
+    prompted: Prompted | None = None
+    """With this, it is bound to the current state, and its `effects` may be None for unknown."""
 
     def action(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """The action as it is stored, and its effects in the agent's own types."""
-        if not isinstance(self.effects, Mapping):
+        if not isinstance(self.effects, Mapping) and self.prompted is None:
             raise TracestoreError(
                 '`effects` must say what the action adds to the state, as in {"/portfolio/X": 5}, '
                 "or be {} if it changes nothing."
@@ -50,7 +69,7 @@ class Proposal:
             "depends_on": pointers(self.depends_on),
             "order_id": id_text(self.order_id),
             "needs": [name_of(one) if callable(one) else stored(one) for one in tools] or None,
-        }, given
+        }, given or {}
 
 
 @dataclass(slots=True)
@@ -79,16 +98,22 @@ def drafted(
 ) -> CommitDraft:
     """The commit that `decision` would make now, after `earlier` others. Hold the lock."""
     stated, given = action
-    evidence = (proposal.evidence or decision.evidence).citing()
+    if proposal.prompted is None:
+        evidence = (proposal.evidence or decision.evidence).citing()
+        uses, prompt = evidence.uses(acts=bool(given)), None
+        answers = [held.delivery for held in evidence.held.values()]
+    else:
+        decision.rebind()
+        evidence, (uses, prompt, answers) = DecisionEvidence(0), proposal.prompted.cite()
     record = decision.step(
         "committed",
         f"commit{earlier + 1}" if earlier else "commit",
         action=stated,
-        uses=evidence.uses(acts=bool(given)),
+        uses=uses,
+        prompt=prompt,
         rationale=proposal.rationale,
         meta=stored(proposal.meta),
     )
     safe = decision.journal.redacted(record)
-    answers = (held.delivery for held in evidence.held.values())
     gate = decision.gate(safe or record, answers, (call.sent for call in evidence.silent_calls()))
     return CommitDraft(record, safe, given, evidence, gate, gate.findings())

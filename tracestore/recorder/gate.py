@@ -4,7 +4,7 @@ They need only a handful of records, so each check folds those into a history of
 then grows with the length of the run.
 """
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
@@ -17,7 +17,7 @@ from tracestore.replay.history.fold import History
 from tracestore.replay.history.links import Links
 from tracestore.replay.history.orders import Orders
 from tracestore.replay.records.models import Decision, Record, Run, State
-from tracestore.replay.rules.admission import ClaimAdmission, admit_claim
+from tracestore.replay.rules.admission import STALE, ClaimAdmission, admit_claim, rule_on
 from tracestore.replay.rules.audit import findings_on
 from tracestore.replay.rules.evidence import logical_result
 from tracestore.replay.rules.findings import Finding
@@ -60,7 +60,6 @@ class Gate:
         states = {version.number: version for version in by_time}
         records: dict[str, Record | PastState] = {}
         history = self._history = History(run.agent, partial(_loaded, records))
-        self._orders = orders
 
         def add(record: Record) -> Fact:
             records[record.id] = record
@@ -81,10 +80,10 @@ class Gate:
             add(delivery.stored)
         fact = add(commit)
         assert isinstance(fact, CommitFact)
-        self._commit = fact
+        self._commit, self._links = fact, Links(history, orders)
 
     def findings(self) -> list[Finding]:
-        return findings_on(Links(self._history, self._orders), self._commit)
+        return findings_on(self._links, self._commit)
 
     def response(self, delivery: Delivery) -> ResponseFact:
         fact = self._history.find(delivery.id, ResponseFact)
@@ -94,6 +93,15 @@ class Gate:
     def claims(self, delivery: Delivery) -> list[ClaimAdmission]:
         fact = self.response(delivery)
         return [admit_claim(self._history, claim, fact, self._commit) for claim in fact.claims]
+
+    def stale(self, delivery: Delivery, claim_ids: Container[str]) -> list[str]:
+        """Why each of these claims is stale, for those that are."""
+        history, fact, commit = self._history, self.response(delivery), self._commit
+        return [
+            admit_claim(history, claim, fact, commit).reason
+            for claim in fact.claims
+            if claim.id in claim_ids and rule_on(history, claim, fact, commit)[0] in STALE
+        ]
 
     def result(self, delivery: Delivery) -> tuple[str, ...]:
         """A key that the deliveries of one logical result share."""

@@ -31,7 +31,7 @@ _Kind = TypeVar("_Kind", bound=Record)
 _LINKS = (
     *("kind", "agent", "id", "at", "clock_at"),
     *("decision_id", "request_id", "commit_id", "phase", "thread"),
-    *("version", "snapshot_version", "deadline", "expires_at", "uses", "outcome_ids"),
+    *("version", "snapshot_version", "deadline", "expires_at", "uses", "outcome_ids", "prompt"),
     *("order_id", "replaces"),
 )
 """The recorder's own fields, which a hook that scrubs every long number must not break."""

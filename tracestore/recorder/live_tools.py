@@ -21,6 +21,12 @@ class LiveTools:
     def asked(self, call: CallCore) -> None:
         """A live tool starts only when it is run."""
 
+    def stands_in(self, call: CallCore | None) -> bool:
+        return False
+
+    def hosted(self, names: list[str]) -> None:
+        """A live agent may use any tool."""
+
     async def run(self, call: CallCore, work: "partial[Any]") -> Answer:
         loop = asyncio.get_running_loop()
         if inspect.iscoroutinefunction(work.func):

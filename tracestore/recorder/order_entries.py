@@ -81,9 +81,12 @@ def placed(
     return Placed(*own, settings, commit.at, given or action.effects or {})
 
 
-def reported(outcome: Outcome, settings: Settings, key: str | None = None) -> Reported:
-    """Pass `key` if it is known better than the record says it."""
+def reported(
+    outcome: Outcome, settings: Settings, key: str | None = None, current: int | None = None
+) -> Reported:
+    """Pass `key` if it is known better than the record says it, and the `current` version at it."""
     fact = outcome_fact(outcome, settings)
+    fact.current = current
     key = key or next(iter(fill_ids.keys_in(outcome.id)), None)
     fact.fill_id = key or (fill_ids.fill_key(fact.fill_id) if fact.fill_id else None)
     return Reported(outcome.id, fact)

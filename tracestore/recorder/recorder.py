@@ -6,11 +6,12 @@ from datetime import datetime
 from os import PathLike
 from typing import Any, Literal, Self
 
+from tracestore.desk_file import DeskSource, read_desk
 from tracestore.recorder import closing
 from tracestore.recorder.answers import Answer
 from tracestore.recorder.closing import CLOSE_TIMEOUT_S
 from tracestore.recorder.commit_results import Commit
-from tracestore.recorder.core import Core, checked_name, run_settings
+from tracestore.recorder.core import Core, checked_name, run_settings, with_desk
 from tracestore.recorder.decision import LiveDecision
 from tracestore.recorder.decision_core import DecisionCore
 from tracestore.recorder.journal import Redact
@@ -54,10 +55,13 @@ class Recorder:
         max_queued: int = 100_000,
         orders: bool = False,
         max_age: Mapping[str, Seconds] | None = None,
+        desk: DeskSource | None = None,
     ) -> None:
         settings = run_settings(
             volatile, ledger, build, model, meta, orders=orders, max_age=max_age
         )
+        if desk is not None:
+            settings, orders = with_desk(settings, read_desk(desk)), True
         agent = checked_name(agent, settings)  # Bad settings are refused before a store is made.
         opened = open_store(path_or_url, agent, max_queued, orders=bool(orders))
         core = Core(

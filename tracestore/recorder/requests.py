@@ -1,8 +1,10 @@
 """From a call's arguments to its request record."""
 
+import re
 from collections.abc import Iterable, Mapping
 from datetime import timedelta
 from functools import lru_cache, partial
+from hashlib import sha256
 from typing import Any
 
 from tracestore.recorder.answers import Answer, Sent
@@ -15,6 +17,8 @@ from tracestore.recorder.waiting import Seconds, seconds
 from tracestore.replay.errors import TracestoreError
 from tracestore.replay.records.models import Request
 from tracestore.replay.values.pointers import tokens
+
+_PLAIN_ID = re.compile(r"(?!fill-|orders-)[A-Za-z0-9_-]{1,64}").fullmatch
 
 
 def work_of(fn: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any] | None) -> "partial[Any]":
@@ -49,19 +53,26 @@ def send(
     cost: Any = None,
     upstream: str | None = None,
     meta: Mapping[str, Any] | None = None,
+    *,
+    call_id: str | None = None,
+    commit_id: str | None = None,
 ) -> CallCore:
-    """Record a request of `decision`. Whoever runs the tool delivers its reply to the result."""
+    """Record a request of `decision`. Whoever runs the tool delivers its reply to the result.
+
+    `call_id` is a model's own id for the call, by which it can be found in the log.
+    """
     core, journal = decision.core, decision.journal
     wait, text = seconds(timeout, "timeout"), payload(input)
     depends_on = pointers(depends_on)
     try:
         names = "" if upstream is None else upstream, *(depends_on or ())
         valid = cost is None and meta is None and _is_valid(type, tool, *names)
+        valid = valid and (call_id or "").isascii()
     except (TypeError, ValueError):
         valid = False
     with journal.lock:
         serial, now = journal.next_serial(), journal.now()
-        id = f"{journal.prefix}q{serial}"
+        id = f"{'' if call_id is None else call_prefix(call_id)}{journal.prefix}q{serial}"
         # With no version of its own, a request counts as asked about the current state.
         bound = core.state.current if decision.bound.number is None else decision.bound
         deadline = None if wait is None else journal.real(now) + timedelta(seconds=wait)
@@ -80,6 +91,8 @@ def send(
             "upstream": upstream,
             "meta": stored(meta),
         }
+        if call_id is not None:
+            fields |= {"format": 2, "call_id": call_id, "commit_id": commit_id}
         noted = journal.note(Request, fields, "input", text, valid)
         sent = Sent(id, tool, noted, bound.past, depends_on, deadline, 0, serial)
         if journal.adjust:
@@ -93,6 +106,12 @@ def send(
         core.tools.asked(call)
         decision.asked(call, bound)
         return call
+
+
+def call_prefix(call_id: str) -> str:
+    """How the ids start of the records about a model's tool call."""
+    plain = _PLAIN_ID(call_id) and call_id
+    return f"{plain or sha256(call_id.encode(errors='replace')).hexdigest()[:24]}@"
 
 
 def send_work(

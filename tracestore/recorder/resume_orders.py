@@ -66,6 +66,7 @@ class _Reader:
         self._states, self._agent = states, agent
         self.tally, self.behind = Tally(), 0
         self._settings = Settings()
+        self._version: int | None = None
         self._unsent: set[str] = set()
         """The decisions that have made an order, and no request since."""
         self._sending: set[str] = set()
@@ -85,7 +86,7 @@ class _Reader:
         for one in stored:
             self.behind = 0 if one.id.startswith(bookmarks.PREFIX) else self.behind + 1
             if one.kind == "state":
-                wanted = b'"polled"' in one.body
+                wanted, self._version = b'"polled"' in one.body, one.state_version
             elif one.kind in ("request", "response"):
                 wanted = bool(self._unsent if one.kind == "request" else self._sending)
             else:
@@ -95,10 +96,10 @@ class _Reader:
 
     def _entry(self, record: Record) -> Entry | None:
         if record.kind == "outcome":
-            return reported(record, self._settings)
+            return reported(record, self._settings, current=self._version)
         if record.kind == "decision" and record.phase == "committed":
             order = placed(record, self._settings)
-            if order and self._settings.orders:
+            if order and self._settings.orders and record.prompt is None:
                 self._unsent.add(record.decision_id)
             return order
         if record.kind == "request" and record.decision_id in self._unsent:

@@ -13,6 +13,15 @@ class ToolRunner(Protocol):
     def asked(self, call: CallCore) -> None:
         """Hear of a request that has just been recorded. The journal's lock is held."""
 
+    def stands_in(self, call: CallCore | None) -> bool:
+        """Whether an adapter must take this call's reply from `wait`, and run no tool or model.
+
+        `call` is None if it could not be recorded.
+        """
+
+    def hosted(self, names: list[str]) -> None:
+        """Hear that a model is about to be offered tools that its provider runs. May raise."""
+
     async def run(self, call: CallCore, work: "partial[Any]") -> Answer:
         """Do `work`, deliver what it gives to `call`, and return the first delivery."""
 

@@ -1,0 +1,60 @@
+"""`desk draft` guesses a desk from recorded calls, and `desk check` reads it back."""
+
+import tomllib
+
+from tracestore import Recorder
+
+
+def record(path, calls, state=None):
+    with Recorder(path, agent="desk-1") as rec, rec.decision() as d:
+        if state:
+            rec.state(state)
+        for tool, arguments, output in calls:
+            d.request(tool, arguments).deliver(output)
+
+
+def test_it_guesses_each_kind_of_tool(cli, tmp_path):
+    state = {"book": {"positions": {"A": 60, "B": 5}}, "prices": {"A": 52, "B": 9}, "mandate": {}}
+    calls = [
+        ("get_positions", {}, '{"held": {"A": "60", "B": "5"}, "key": "sk-secret"}'),
+        ("lots", {}, [{"sym": "A", "n": 60, "cost": 7}]),
+        ("get_quote", {"ticker": "A"}, {"last": 52.1, "volume": 900}),
+        ("risk_check", {"ticker": "A", "qty": 5}, {"ok": True}),
+        ("news", {"q": "rates"}, "Calm."),
+        ("submitOrder", {"ticker": "A", "Quantity": 5, "side": "buy"}, {"order": {"id": "O-1"}}),
+    ]
+    record(tmp_path / "traces.db", calls, state)
+    text = cli("desk", "draft").stdout
+    assert "sk-secret" not in text
+    assert tomllib.loads(text) == {
+        "volatile": ["/prices"],
+        "ledger": ["/book/positions/*"],
+        "tools": {
+            "get_positions": {"shows": {"/held/*": "/book/positions/*"}},
+            "lots": {"shows": {"/*/n": "/book/positions/{sym}"}},
+            "get_quote": {"shows": {"/last": "/prices/{ticker}"}, "tolerance": "0.5%"},
+            "risk_check": {"depends_on": ["/book/positions/{ticker}"]},
+            "news": {},
+            "submitOrder": {
+                "effects": {"/book/positions/{ticker}": "{Quantity}"},
+                "side": "side",
+                "order_id": "/order/id",
+            },
+        },
+    }
+    cli("desk", "draft", "--out", "desk.toml")
+    assert "exists" in cli("desk", "draft", "--out", "desk.toml", exits=2).stderr
+    assert "lots shows /book/positions/{sym}." in cli("desk", "check", "desk.toml").stdout
+
+
+def test_any_name_stays_a_name(cli, tmp_path):
+    name = 'a.b"]\n[tools.evil]\x1b\x7f'
+    record(tmp_path / "traces.db", [(name, {"x\nledger = 1": 1}, {"\n[y]": 1})])
+    text = cli("desk", "draft").stdout
+    assert tomllib.loads(text) == {"tools": {name: {}}}
+    assert "\x1b" not in text
+
+
+def test_a_store_without_calls_says_so(cli, tmp_path):
+    record(tmp_path / "traces.db", [])
+    assert "no tool call" in cli("desk", "draft", exits=2).stderr

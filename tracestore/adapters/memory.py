@@ -1,0 +1,134 @@
+"""The calls that a recorder's models have asked for, and their results, by tool-call id."""
+
+from collections import OrderedDict
+from dataclasses import dataclass, field, replace
+from typing import Any, Generic, TypeVar
+
+from tracestore.recorder.answers import Delivery
+from tracestore.recorder.journal import Noted
+from tracestore.recorder.values import stored
+from tracestore.replay.desk.evidence import PromptEvidence, Result
+from tracestore.replay.desk.outputs import readings
+from tracestore.replay.values.comparison import fingerprint
+
+MOST_CALLS, MOST_CONVERSATIONS = 20_000, 1000
+"""What is older is read from the log again when a prompt holds it."""
+_MOST_ALIKE = 2000
+
+_Key = TypeVar("_Key")
+_Value = TypeVar("_Value")
+
+
+class Recent(Generic[_Key, _Value]):
+    """A mapping that keeps the entries which were used last."""
+
+    def __init__(self, most: int) -> None:
+        self._most, self._items = most, OrderedDict[_Key, _Value]()
+
+    def get(self, key: _Key) -> _Value | None:
+        if (value := self._items.get(key)) is not None:
+            self._items.move_to_end(key)
+        return value
+
+    def put(self, key: _Key, value: _Value) -> _Value:
+        self._items[key] = value
+        self._items.move_to_end(key)
+        if len(self._items) > self._most:
+            self._items.popitem(last=False)
+        return value
+
+
+@dataclass(eq=False, slots=True)
+class Recorded(Result):
+    """A result, with what the gate needs to judge it."""
+
+    decision_id: str = ""
+    delivery: Delivery | None = None
+    """Without its output, and only if it can be evidence."""
+    receipt: str | None = None
+    """What an order's tool returned, if that acknowledged it."""
+    marked: bool = False
+    """Whether a prompt has had it marked as stale."""
+
+
+@dataclass(slots=True)
+class Reading:
+    """What stands in one prompt."""
+
+    evidence: PromptEvidence
+    replies: list[list[Recorded]]
+    unrecorded: list[str]
+
+
+@dataclass(eq=False, slots=True)
+class Reply:
+    """One reply of a model. `id` is its request's."""
+
+    id: str | None
+    reading: Reading | None
+    """None once every order that it asked for has been dealt with, or if that was never known."""
+    waiting: int = 0
+    """How many of those are left."""
+    orders: list[str] = field(default_factory=list)
+    """The commits of those that were made."""
+
+
+@dataclass(eq=False, slots=True)
+class Asked:
+    """One call in a reply."""
+
+    tool: str
+    reply: Reply
+    result: Recorded | None = None
+
+
+@dataclass(eq=False, slots=True)
+class CallsWithId:
+    """Some providers number the calls of each reply anew, so one id may stand for many."""
+
+    asked: Asked | None = None
+    results: dict[tuple[str, bytes, bytes], Recorded] = field(default_factory=dict)
+
+    def add(self, result: Recorded, output: Any) -> None:
+        key = _key(result.tool, result.arguments, output if result.response_id else None)
+        self.results.pop(key, None)
+        self.results[key] = result
+        if len(self.results) > _MOST_ALIKE:
+            del self.results[next(iter(self.results))]
+
+    def match(self, call: dict[str, Any] | None, content: Any) -> Recorded | None:
+        """The result that a prompt holds: the one with the same call and content, or the last."""
+        if len(self.results) > 1 and call:
+            key = _key(call["name"], stored(call["arguments"]), content)
+            if found := self.results.get(key):
+                return found
+            alike = [one for each, one in self.results.items() if each[::2] == key[::2]]
+            alike = alike or [one for each, one in self.results.items() if each[:2] == key[:2]]
+            if alike:
+                return alike[-1]
+        named = (one for one in reversed(self.results.values()))
+        return next((one for one in named if call is None or one.tool == call["name"]), None)
+
+
+class CallMemory:
+    """All adapters of one recorder share it. Hold the journal's lock around every use."""
+
+    def __init__(self) -> None:
+        self.calls = Recent[str, CallsWithId](MOST_CALLS)
+        self.held = Recent[str, Reading](MOST_CONVERSATIONS)
+        """What stands in a conversation whose messages the provider holds, by its name there."""
+        self.decisions = Recent[int, str](MOST_CONVERSATIONS)
+        """By the hash of a conversation that has no name and no tool calls, its last decision."""
+
+    def with_id(self, call_id: str) -> CallsWithId:
+        return self.calls.get(call_id) or self.calls.put(call_id, CallsWithId())
+
+
+def slim(delivery: Delivery) -> Delivery:
+    """A delivery without its output, which may be large and which the gate never reads."""
+    record = delivery.stored.model_copy(update={"output": None})
+    return replace(delivery, noted=Noted(pair=(record, record)))
+
+
+def _key(tool: str, arguments: Any, output: Any) -> tuple[str, bytes, bytes]:
+    return tool, fingerprint(arguments), fingerprint(next(readings(stored(output))))
