@@ -9,10 +9,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from tracestore.analytics.agent_summaries import AgentSummary
     from tracestore.analytics.stats import IncidentRate, Stats, ToolStats
+    from tracestore.erasing.changed_findings import ChangedFinding
+    from tracestore.erasing.erase import Erased
     from tracestore.experiments.planner import PromptedPlanner
     from tracestore.fixtures.extract import ExtractedFixture
     from tracestore.fixtures.run import ArmResult, FixtureResult, run_fixture
     from tracestore.importers.ingest import Ingested
+    from tracestore.log.erasures import Erasure
     from tracestore.log.errors import Conflict, StoreDamaged, StoreUnavailable
     from tracestore.log.log import Appended, StoreStatus
     from tracestore.log.rows import Head
@@ -88,6 +91,7 @@ __all__ = [
     "Call",
     "CannotRebuild",
     "Change",
+    "ChangedFinding",
     "Check",
     "Citation",
     "Claim",
@@ -98,6 +102,8 @@ __all__ = [
     "Conflict",
     "Decision",
     "Dossier",
+    "Erased",
+    "Erasure",
     "EstimatedRate",
     "Event",
     "ExtractedFixture",
@@ -162,6 +168,9 @@ _MODULES = {
     "experiments.planner": "PromptedPlanner",
     "fixtures.extract": "ExtractedFixture",
     "fixtures.run": "ArmResult FixtureResult run_fixture",
+    "erasing.changed_findings": "ChangedFinding",
+    "erasing.erase": "Erased",
+    "log.erasures": "Erasure",
     "importers.ingest": "Ingested",
     "log.errors": "Conflict StoreDamaged StoreUnavailable",
     "log.log": "Appended StoreStatus",

@@ -6,6 +6,7 @@ Each method imports its own machinery, so that a quick question loads none of th
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from datetime import datetime, tzinfo
 from operator import index
 from os import PathLike
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 
     from tracestore.analytics.agent_summaries import AgentSummary
     from tracestore.analytics.stats import Stats
+    from tracestore.erasing.erase import Erased
     from tracestore.fixtures.extract import ExtractedFixture
     from tracestore.importers.ingest import Ingested
     from tracestore.log.tail import TailEntry
@@ -118,7 +120,7 @@ class Store:
 
     def records(self, agent: str | None = None, *, known_at: int | None = None) -> Iterator[Record]:
         """The records, in log order."""
-        entries = self._log.scan(agent, upto=position(self._log, known_at))
+        entries = self._log.records(agent, upto=position(self._log, known_at))
         return map(record_in, entries)
 
     def tail(
@@ -140,8 +142,18 @@ class Store:
         return tail(self._log, agent, lines, after, follow, on_wait)
 
     def status(self) -> StoreStatus:
-        """The number of records, the schema's revision, and the revisions that are pending."""
-        return self._log.status()
+        """The number of records, the schema's revisions, and the cache's folder and size."""
+        from tracestore.cache.folder import cache_path, size_of
+
+        status, folder = self._log.status(), cache_path(self._log)
+        return replace(status, cache=str(folder), cache_bytes=size_of(folder)) if folder else status
+
+    @staticmethod
+    def clear_cache() -> int:
+        """Delete the cached files of every store, and return how many bytes they took."""
+        from tracestore.cache.folder import clear_cache
+
+        return clear_cache()
 
     def head(self) -> Head:
         """The last position and its hash."""
@@ -152,12 +164,13 @@ class Store:
         head: Head | str | None = None,
         *,
         deep: bool = False,
+        allow_erased: bool = False,
         progress: Progress | None = None,
     ) -> Verification:
         """Check the hash chain, and that it reaches `head`. `deep` adds indexes and the cache."""
         from tracestore.log.verify import verify
 
-        result = verify(self._log, head, deep=deep, progress=progress)
+        result = verify(self._log, head, deep=deep, allow_erased=allow_erased, progress=progress)
         if not deep or not result.ok:
             return result
         from tracestore.analytics.check import check_cache
@@ -182,6 +195,29 @@ class Store:
         from tracestore.log.sealed import restore
 
         return restore(sealed, path_or_url)
+
+    def erase(
+        self,
+        into: _Path | None = None,
+        *,
+        reason: str = "",
+        agent: str | Iterable[str] | None = None,
+        before: _Time = None,
+        ids: str | Iterable[str] = (),
+        containing: str | Iterable[str] = (),
+        include_incidents: bool = False,
+        dry_run: bool = False,
+        executor: Executor | None = None,
+        progress: Progress | None = None,
+    ) -> Erased:
+        """Write a new store with the same chain, less the payloads of the chosen records."""
+        from tracestore.erasing.choice import choice_of
+        from tracestore.erasing.erase import erase
+
+        choice = choice_of(agent, before, ids, containing, include_incidents)
+        return erase(
+            self._log, into, choice, reason, dry_run=dry_run, executor=executor, progress=progress
+        )
 
     # Replay
 

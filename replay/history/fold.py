@@ -92,6 +92,8 @@ class History:
         """The records whose times an importer made up."""
         self.import_gaps: Mapping[str, list[str]] = {}
         """What the records' importer could not tell: the names under each code of `unchecked`."""
+        self.erased: dict[str, list[str]] = {"payloads": [], "facts": []}
+        """The records that lost only payloads to an erasure, and those that lost more."""
         self.polls: dict[str, Effects] = {}
         """For each state that tells of a poll, what the venue said was held."""
         self.links: Callable[[], Any] | None = None
@@ -155,6 +157,8 @@ class History:
             self._losses.append(len(self.facts))
         if record.at_inferred:
             self.inferred.add(record.id)
+        if record.erased:
+            self.erased[record.erased].append(record.id)
         if record.clock_at is not None:
             self._clocks[record.id] = record.clock_at
         place = record.id, len(self.facts), record.at, self.current, self.settings

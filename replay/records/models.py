@@ -158,6 +158,7 @@ class _Record(Model):
     lost_before: Annotated[Natural, OrDefault] = 0
     meta: JsonObject | None = None
     clock_at: Time | None = None
+    erased: Literal["payloads", "facts"] | None = None
 
     @field_validator("format")
     @classmethod
@@ -170,7 +171,7 @@ class _Record(Model):
 
     def _normalised(self) -> dict[str, Any]:
         fields = Model._normalised(self)
-        if self.clock_at is not None or self._needs_format_2():
+        if self.clock_at is not None or self.erased or self._needs_format_2():
             fields["format"] = 2
         return fields
 

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from tracestore.replay.errors import Fault, InvalidRecord, NewerFormat
+from tracestore.replay.records.erased import may_be_erasure
 from tracestore.replay.records.fields import Reading
 from tracestore.replay.records.models import FORMAT, KINDS, Record
 from tracestore.replay.text.wording import shown
@@ -111,10 +112,16 @@ def data_of(record: Record) -> dict[str, Json]:
 
 
 def difference(stored: str | bytes, offered: str | bytes) -> str | None:
-    """How two bodies differ, naming the first field that does; None if they are equal as data."""
+    """How two bodies differ, naming the first field that does; None if they are equal as data.
+
+    What was erased from the stored one is no difference, so its original counts as a repeat.
+    """
+    held = loads(stored)
     # The format follows from the rest, and a later release may mark the same record higher.
-    changes = diff(loads(stored), loads(offered))
-    change = next((one for one in changes if one.path != "/format"), None)
+    changes = (change for change in diff(held, loads(offered)) if change.path != "/format")
+    if type(held) is dict and (erased := held.get("erased")):
+        changes = (change for change in changes if not may_be_erasure(change, erased))
+    change = next(changes, None)
     if change is None:
         return None
     return f"`{change.path[1:]}` was {shown(change.before)} and is now {shown(change.after)}"

@@ -228,6 +228,7 @@ class Coverage:
         found: dict[str, Collection[object]] = {**gaps, "unmatched_volatile": self._volatile}
         found["unclosed_run"] = [id for id in gaps["unclosed_run"] if id not in self._closed]
         found |= history.import_gaps
+        found |= {"erased": history.erased["payloads"], "erased_facts": history.erased["facts"]}
         stateless = history.current is None
         if stateless:
             found |= {"before_state": (), "unbooked_fill": (), "missing_version": ()}

@@ -140,6 +140,16 @@ REASONS = {
         "The SDK dropped attributes from {count} ({names}), so a binding, a prompt or a result may "
         "be missing there. Raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT.",
     ),
+    "erased": (
+        "record",
+        "The payloads of {count} were erased ({names}), so those cannot be read, nor compared with "
+        "any that came later. `tracestore verify` says when and why.",
+    ),
+    "erased_facts": (
+        "record",
+        "An erasure reached what the rules read, such as a state, in {count} ({names}). Findings "
+        "that rest on those values may be missing or wrong.",
+    ),
     "inferred_times": (
         "record",
         "The times of {count} were made up on import, so they say nothing about latency.",

@@ -26,6 +26,7 @@ TOPICS = [
     "adapters",
     "otlp",
     "planning",
+    "erasing",
 ]
 ON_DEMAND = ["ten_million"]
 

@@ -9,7 +9,10 @@ from tracestore.log import schema, sealed
 from tracestore.store import Store
 
 HERE = Path(__file__).parent
-HEADS = {1: "10:59a199866b7658ce41f3abd72501b6f35c96a939e306261f4e79604ccd755db9"}
+HEADS = {
+    1: "10:59a199866b7658ce41f3abd72501b6f35c96a939e306261f4e79604ccd755db9",
+    2: "11:8e23ca23abc4bdd9227c9b7aed5811df8f6434b057ff8a3c8c3d21d0ab9c7da4",
+}
 
 
 def assert_whole(store, version):
@@ -34,3 +37,4 @@ def test_a_sealed_export_of_each_format_restores_whole(version, target):
     assert str(Store.restore(HERE / f"sealed-{version}.jsonl", target)) == HEADS[version]
     with Store(target) as store:
         assert_whole(store, version)
+        assert store.verify(HEADS[1], allow_erased=True).erased == {1: 0, 2: 1}[version]

@@ -89,7 +89,7 @@ def test_a_damaged_export_is_refused_and_leaves_nothing(lines, tmp_path):
 def test_the_verifier_in_the_docs_agrees(lines, tmp_path):
     page = (ROOT / "docs/log.md").read_text()
     [source] = re.findall(r'title="check_sealed.py"\n(.*?)```', page, re.DOTALL)
-    assert len(source.splitlines()) <= 36
+    assert len(source.splitlines()) <= 50
     names = {"__name__": "check_sealed"}
     exec(source, names)
     head = restore(io.BytesIO(b"".join(lines)), ":memory:")
@@ -106,7 +106,7 @@ def test_the_verifier_in_the_docs_agrees(lines, tmp_path):
     [
         (lambda lines: lines[:4], "cut off: it ends after record 3 of 8"),
         (lambda lines: [lines[0], lines[1].replace(b"desk", b"disk")], ":2: record 1 is damaged"),
-        (lambda lines: [b'{"tracestore_sealed":2,"new":1}'], "format 2.*Upgrade tracestore"),
+        (lambda lines: [b'{"tracestore_sealed":3,"new":1}'], "format 3.*Upgrade tracestore"),
         (lambda lines: [story()[0].body], "tracestore ingest"),
     ],
 )

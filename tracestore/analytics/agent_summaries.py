@@ -12,7 +12,7 @@ _SUMMARIES = """
 SELECT agent, first_at, last_at, records, coalesce(errors, 0) AS errors
 FROM (
     SELECT agent, min(ts) AS first_at, max(ts) AS last_at, count(*) AS records
-    FROM records GROUP BY agent
+    FROM records WHERE kind != 'erasure' GROUP BY agent
 ) LEFT JOIN (
     SELECT agent, count(*) AS errors FROM findings WHERE severity = 'error' GROUP BY agent
 ) USING (agent)

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 from zlib import crc32
 
-from tracestore.cache.folder import cache_folder, cache_path
+from tracestore.cache.folder import cache_folder, cache_path, is_current
 from tracestore.log.log import Log
 from tracestore.replay.rules.findings import RULES_VERSION
 from tracestore.replay.values.codec import Json, encode, loads
@@ -96,13 +96,19 @@ class Checkpoints:
         self._write(_KEEP, [(*row, _checksum(row)) for row in rows])
 
     def _row(self, query: str, *values: object) -> Any:
-        if self._connections or (self._folder and os.path.exists(self._folder / _FILE)):
+        if self._connections or self._is_there():
             with self._lock:
                 try:
                     return self._connection().execute(query, values).fetchone()
                 except sqlite3.Error as error:
                     self._recover(error)
         return None
+
+    def _is_there(self) -> bool:
+        folder = self._folder
+        if folder is None or not os.path.exists(folder / _FILE):
+            return False
+        return is_current(folder, self._log)
 
     def _write(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
         with self._lock:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from tracestore.cli.options import POSITION, agent_option, json_option, open_store, store_target
-from tracestore.cli.output import json_bytes, line, note, print_json, progress, say
+from tracestore.cli.output import clock, json_bytes, line, note, print_json, progress, say
 
 if TYPE_CHECKING:
     from tracestore.log.tail import TailEntry
@@ -96,8 +96,9 @@ def head(as_json: bool) -> None:
 @click.command()
 @click.option("--head", "saved", metavar="SEQ:HASH", help="A head saved earlier, to check too.")
 @click.option("--deep", is_flag=True, help="Also check the indexes and the cache against the log.")
+@click.option("--allow-erased", is_flag=True, help="Accept erasures made after the saved head.")
 @json_option
-def verify(saved: str | None, deep: bool, as_json: bool) -> None:
+def verify(saved: str | None, deep: bool, allow_erased: bool, as_json: bool) -> None:
     """Check that no record was altered or removed.
 
     Names the first position at fault, and exits 1. Only a saved head shows a cut-off tail or a
@@ -113,13 +114,16 @@ def verify(saved: str | None, deep: bool, as_json: bool) -> None:
         result = unopened(error)
     else:
         with progress("Verifying") as advance:
-            result = store.verify(saved, deep=deep, progress=advance)
+            result = store.verify(saved, deep=deep, allow_erased=allow_erased, progress=advance)
     if as_json:
         print_json(result)
     elif result.ok:
         also = "" if saved is None else ", and the log holds the saved head"
         say(f"OK: the chain of {counted(result.records, 'record')} is whole{also}. The head is")
         line(str(result.head))
+        for one in result.erasures:
+            what = f"the payloads of {counted(one.records, 'record')}"
+            say(f"Position {one.seq} erased {what}, at {clock(one.at)}: {one.reason}", hang=2)
     else:
         say("FAILED: the store does not verify.", style="red")
         for problem in result.problems:
@@ -172,7 +176,10 @@ def _as_line(entry: TailEntry) -> str:
     record = entry.record
     at = datetime.fromisoformat(record["at"]).astimezone(UTC).replace(tzinfo=None)
     time = at.isoformat(timespec="milliseconds")
-    return f"{entry.seq:>7}  {time}Z  {record['agent']}  {record['kind']:<10}  {record['id']}"
+    text = (
+        f"{entry.seq:>7}  {time}Z  {record['agent'] or '-'}  {record['kind']:<10}  {record['id']}"
+    )
+    return f"{text}  (erased)" if record.get("erased") else text
 
 
 @click.group()
@@ -183,8 +190,8 @@ def db() -> None:
 @db.command()
 @json_option
 def status(as_json: bool) -> None:
-    """Show the schema's revision, and pending ones."""
-    from tracestore.replay.text.wording import listed
+    """Show the schema's revisions, and the cache."""
+    from tracestore.replay.text.wording import counted, listed
 
     found = open_store().status()
     if as_json:
@@ -195,6 +202,7 @@ def status(as_json: bool) -> None:
     line(f"records   {found.records:,}")
     line(f"revision  {found.revision}")
     line(f"pending   {listed(steps) + ': run `tracestore db upgrade`' if steps else 'none'}")
+    line(f"cache     {found.cache} ({counted(found.cache_bytes, 'byte')})")
 
 
 @db.command()

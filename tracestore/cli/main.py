@@ -33,8 +33,10 @@ _COMMANDS = {
     "restore": "log",
     "head": "log",
     "verify": "log",
+    "erase": "erase",
     "tail": "log",
     "db": "log",
+    "cache": "erase",
     "schema": "ingest",
 }
 """Each command's module in this package. A module imports the library only as a command runs."""

@@ -11,7 +11,9 @@ from tracestore.log.rows import Head, Row
 TAG = b"tracestore.log.v1\n"
 GENESIS = bytes(32)
 """The hash at position 0, before the first record."""
-SALT_BYTES = 16
+SALT_BYTES, DIGEST_BYTES = 16, 32
+ERASED_SALT_BYTES = SALT_BYTES + DIGEST_BYTES
+"""In an erased record, the column holds a new salt, and then the digest of the original."""
 
 Sealed: TypeAlias = tuple[int, str, str, str, int, int | None, bytes, int, bytes, bytes]
 """A whole row of the table: an `Entry`, then `recorded_at`, `salt` and `hash`."""
@@ -24,6 +26,11 @@ _numbers = struct.Struct(">qq").pack
 def digest(salt: bytes, body: bytes) -> bytes:
     """What stands for a body in the chain. Without the salt, it gives no way to test a guess."""
     return sha256(salt + body).digest()
+
+
+def original_digest(salt: bytes, body: bytes) -> bytes:
+    """The digest that the chain holds for a stored record, erased or not."""
+    return salt[SALT_BYTES:] if len(salt) == ERASED_SALT_BYTES else digest(salt, body)
 
 
 def link(previous: bytes, seq: int, recorded_at: int, body_digest: bytes) -> bytes:
@@ -49,10 +56,10 @@ def extend(seq: int, previous: bytes, recorded_at: int, batch: Iterable[Salted])
 
 
 class Walk:
-    """A check of the chain from its start, one record at a time. It stops at the first fault."""
+    """A check of the chain past `seq`, one record at a time. It stops at the first fault."""
 
-    def __init__(self) -> None:
-        self.seq, self._hash = 0, GENESIS
+    def __init__(self, seq: int = 0, hash: bytes = GENESIS) -> None:
+        self.seq, self._hash = seq, hash
 
     @property
     def head(self) -> Head:
@@ -67,10 +74,10 @@ class Walk:
         if seq != self.seq + 1:
             return f"is missing: the next one is {seq}"
         try:
-            linked = link(self._hash, seq, recorded_at, digest(salt, body))
+            linked = link(self._hash, seq, recorded_at, original_digest(salt, body))
         except (TypeError, struct.error):
             linked = None
-        if linked is None or linked != hash or len(salt) != SALT_BYTES:
+        if linked is None or linked != hash or len(salt) not in (SALT_BYTES, ERASED_SALT_BYTES):
             return "does not match its hash: it was altered, moved or put in place of another"
         self.seq, self._hash = seq, hash
         return None

@@ -38,6 +38,9 @@ class StoreStatus:
     revision: str
     pending: list[str]
     """The revisions that the next append, or `tracestore db upgrade`, will apply."""
+    cache: str | None = None
+    """The folder of its derived files, for this user on this machine."""
+    cache_bytes: int = 0
 
 
 class Log(Reader):
@@ -60,6 +63,7 @@ class Log(Reader):
         self.name = self.database.name
         """For messages: it holds no password."""
         self.target = self.database.target
+        self.is_file = os.path.isabs(self.target)
         self._users, self._users_lock = 0, threading.Lock()
         try:
             revision = revisions.revision_of(self.database)
@@ -106,7 +110,7 @@ class Log(Reader):
         finally:
             with self._users_lock:
                 self._users -= 1
-                if not self._users and os.path.isabs(self.target):
+                if not self._users and self.is_file:
                     self.close()
 
     def status(self) -> StoreStatus:

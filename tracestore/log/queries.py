@@ -109,6 +109,10 @@ def has_agent(syntax: Syntax) -> Statement:
     return _first(select(_c.seq).where(_OF_AGENT, _KNOWN).order_by(_c.id))
 
 
+def first_time(syntax: Syntax) -> Statement:
+    return select(func.min(_c.ts)).where(_OF_AGENT)
+
+
 def last_time(syntax: Syntax) -> Statement:
     return select(func.max(_c.ts)).where(_OF_AGENT)
 

@@ -13,7 +13,7 @@ from tracestore.log.chain import GENESIS, Sealed
 from tracestore.log.database import Database
 from tracestore.log.errors import StoreDamaged, StoreUnavailable, damaged_record
 from tracestore.log.queries import PAGE_ROWS, Query
-from tracestore.log.rows import Entry, Head, Row
+from tracestore.log.rows import NO_AGENT, Entry, Head, Row
 from tracestore.log.timetables import Timetables
 from tracestore.replay.errors import TracestoreError, nearest
 from tracestore.replay.records.fields import MAX_ID_LENGTH, MAX_INTEGER
@@ -68,16 +68,22 @@ class Reader:
     def agents(self, upto: int | None = None) -> list[str]:
         """The agents' names, sorted."""
         names = self.database.read(queries.agents, upto=_bound(upto))
-        return sorted(name for (name,) in names if isinstance(name, str))
+        return sorted(_agents(names))
 
     def has_agent(self, agent: str, upto: int | None = None) -> bool:
-        return bool(self._of(agent, queries.has_agent, upto))
+        return agent != NO_AGENT and bool(self._of(agent, queries.has_agent, upto))
+
+    def last_erasure(self, upto: int | None = None) -> int:
+        """The position of the last entry of an erasure, or 0 if nothing was ever erased."""
+        found = self._positions(NO_AGENT, queries.positions_by_index, after=0, upto=_bound(upto))
+        return found[-1] if found else 0
 
     def require_agent(self, agent: str, upto: int | None = None) -> None:
         """Raise, naming the agents that there are, unless `agent` is one of them."""
         if self.has_agent(agent, upto):
             return
-        if first := self._positions(agent, queries.positions_by_index, after=0, upto=MAX_INTEGER):
+        first = self._positions(agent, queries.positions_by_index, after=0, upto=MAX_INTEGER)
+        if first and agent != NO_AGENT:
             raise TracestoreError(
                 f"Agent {agent!r} has no record up to position {upto}. Its first is at {first[0]}."
             )
@@ -90,12 +96,17 @@ class Reader:
         [(ts,)] = self._of(agent, queries.last_time, None) or [(None,)]
         return None if ts is None else int(ts)
 
+    def first_time(self, agent: str) -> int | None:
+        """The agent's earliest `ts`. It walks the agent's index."""
+        [(ts,)] = self._of(agent, queries.first_time, None) or [(None,)]
+        return None if ts is None else int(ts)
+
     def touched(self, after: int, upto: int | None) -> set[str]:
         """The agents with a record past `after`."""
         if after <= 0:
             return set(self.agents(upto))
         names = self.database.read(queries.touched, after=_bound(after), upto=_bound(upto))
-        return {name for (name,) in names if isinstance(name, str)}
+        return set(_agents(names))
 
     def scan(
         self, agent: str | None = None, *, after: int = 0, upto: int | None = None
@@ -107,6 +118,10 @@ class Reader:
         short = upto - after < queries.SHORT_RANGE
         query = queries.positions_by_range if short else queries.positions_by_index
         return self._at(self._positions(agent, query, after=after, upto=upto), itemgetter(0))
+
+    def records(self, agent: str | None = None, *, upto: int | None = None) -> Iterator[Entry]:
+        """`scan`, without the log's own entries."""
+        return (entry for entry in self.scan(agent, upto=upto) if entry.agent != NO_AGENT)
 
     def ordered(self, agent: str, *, upto: int | None = None) -> Iterator[Entry]:
         """One agent's records by time, and then by position."""
@@ -241,6 +256,10 @@ class Reader:
         """The lowest and the highest state version."""
         [(low, high)] = self._of(agent, queries.version_range, upto) or [(None, None)]
         return None if low is None else (low, high)
+
+
+def _agents(names: list[Any]) -> Iterator[str]:
+    return (name for (name,) in names if isinstance(name, str) and name != NO_AGENT)
 
 
 def _hex(stored: object) -> str:

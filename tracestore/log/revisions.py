@@ -58,13 +58,17 @@ def upgrade(database: Database) -> list[str]:
     """Apply the pending revisions, all of them or none, and return those that this call applied."""
     if not pending(revision_of(database)):
         return []
-    from tracestore.migrations.runner import migrate
-
     with database.writing() as connection:
         # Another process may have won the race for the lock.
-        steps = pending(_revision(database, connection))
-        if steps:
-            migrate(database.engine_url, connection, steps[-1])
+        return upgrade_within(database, connection)
+
+
+def upgrade_within(database: Database, connection: Connection) -> list[str]:
+    """`upgrade`, as a part of the caller's transaction."""
+    from tracestore.migrations.runner import migrate
+
+    if steps := pending(_revision(database, connection)):
+        migrate(database.engine_url, connection, steps[-1])
     return steps
 
 

@@ -15,6 +15,9 @@ from tracestore.replay.values.times import to_micros
 if TYPE_CHECKING:
     from tracestore.replay.records.models import Record
 
+NO_AGENT = ""
+"""The agent of the log's own entries, which are no records. No user's agent has this name."""
+
 
 class Row(NamedTuple):
     """A record on its way in: its body, and the fields of it that reads look up."""

@@ -16,18 +16,20 @@ from typing import Annotated, BinaryIO
 import msgspec
 
 from tracestore.decoding import encoding_of
-from tracestore.log import queries, revisions
-from tracestore.log.chain import GENESIS, Sealed, Walk
+from tracestore.log import queries
+from tracestore.log.chain import GENESIS, SALT_BYTES, Sealed
+from tracestore.log.erasures import CheckingWalk
 from tracestore.log.errors import KeyTaken, StoreDamaged
 from tracestore.log.files import File, whole_file
 from tracestore.log.log import Log
+from tracestore.log.new_store import not_empty, refuse_used
 from tracestore.log.rows import Head, columns_of
 from tracestore.log.targets import database_at
 from tracestore.replay.errors import TracestoreError
 from tracestore.replay.records.parsing import MAX_RECORD_BYTES
-from tracestore.replay.text.wording import counted
 
-FORMAT = 1
+FORMAT = 2
+_NEEDS_EMPTY = "`restore` needs an empty store. Name a new one with --db."
 _MAX_LINE_BYTES = 2 * MAX_RECORD_BYTES + 1024
 
 
@@ -40,12 +42,14 @@ class _Header(_Version, forbid_unknown_fields=True):
     hash: str
 
 
-class _Line(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+class _Line(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False):
     seq: int
     recorded_at: int
     salt: str
     hash: str
     body: str
+    digest: str = ""
+    """Of the original, if the record was erased."""
 
 
 _encode = msgspec.json.Encoder().encode
@@ -58,7 +62,7 @@ def export_native(log: Log, out: File, agent: str | None = None) -> int:
     if agent is not None:
         log.require_agent(agent)
     with whole_file(out, log) as file:
-        for entry in log.scan(agent):
+        for entry in log.records(agent):
             file.write(entry.body + b"\n")
             written += 1
     return written
@@ -69,18 +73,28 @@ def export_sealed(log: Log, out: File) -> Head:
 
     Raises StoreDamaged rather than finish a backup that could never be restored.
     """
-    head, walk = log.head(), Walk()
+    head, walk = log.head(), CheckingWalk()
+    version = _format_for(log.last_erasure(head.seq) > 0)
     with whole_file(out, log) as file:
-        file.write(_encode(_Header(FORMAT, head.seq, head.hash)) + b"\n")
+        file.write(_encode(_Header(version, head.seq, head.hash)) + b"\n")
         for seq, _, _, _, _, _, body, recorded_at, salt, stored in log.sealed(head.seq):
+            expected = walk.seq + 1
             if walk.step(seq, recorded_at, salt, body, stored):
-                raise _unrestorable(log, walk.seq + 1)
+                raise _unrestorable(log, expected)
+            own, original = salt[:SALT_BYTES].hex(), salt[SALT_BYTES:].hex()
             try:
-                line = _Line(seq, recorded_at, salt.hex(), stored.hex(), body.decode())
+                line = _Line(seq, recorded_at, own, stored.hex(), body.decode(), original)
             except UnicodeDecodeError:
                 raise _unrestorable(log, seq) from None
             file.write(_encode(line) + b"\n")
+        if unvouched := walk.end():
+            raise _unrestorable(log, unvouched[0])
     return head
+
+
+def _format_for(has_erasures: bool) -> int:
+    """The oldest that will do, so that the first release can restore a log that it could hold."""
+    return 2 if has_erasures else 1
 
 
 def _unrestorable(log: Log, seq: int) -> StoreDamaged:
@@ -93,7 +107,8 @@ def _unrestorable(log: Log, seq: int) -> StoreDamaged:
 
 def restore(source: File, target: str | os.PathLike[str]) -> Head:
     """Rebuild a sealed export in an empty store, all of it or none, and return its head."""
-    _refuse_used(target)
+    with closing(database_at(target)) as database:
+        refuse_used(database, _NEEDS_EMPTY)
     with _rereadable(source) as (file, name):
         # The whole file is checked before there is a store, so a refusal leaves nothing behind.
         for _ in _checked_rows(file, name):
@@ -104,7 +119,7 @@ def restore(source: File, target: str | os.PathLike[str]) -> Head:
             try:
                 with log.database.writing() as connection:
                     if log.database.run(connection, queries.head, {}).fetchall():
-                        raise _not_empty(log.name, log.head().seq)
+                        raise not_empty(log.name, log.head().seq, _NEEDS_EMPTY)
                     log.database.insert(connection, _checked_rows(file, name))
                     last = log.database.run(connection, queries.head, {}).fetchall()
             except KeyTaken:
@@ -113,19 +128,6 @@ def restore(source: File, target: str | os.PathLike[str]) -> Head:
                     "restored."
                 ) from None
     return Head(last[0][0], last[0][1].hex()) if last else Head(0, GENESIS.hex())
-
-
-def _refuse_used(target: str | os.PathLike[str]) -> None:
-    with closing(database_at(target)) as database:
-        if revisions.revision_of(database) and (last := database.read(queries.head)):
-            raise _not_empty(database.name, last[0][0])
-
-
-def _not_empty(name: str, records: int) -> TracestoreError:
-    return TracestoreError(
-        f"{name} already holds {counted(records, 'record')}, and `restore` needs an empty store. "
-        "Name a new one with --db."
-    )
 
 
 @contextmanager
@@ -183,14 +185,16 @@ def _checked_rows(file: BinaryIO, name: str) -> Iterator[Sealed]:
     every_line = enumerate(iter(partial(file.readline, _MAX_LINE_BYTES), b""), 1)
     lines = ((number, line) for number, line in every_line if not line.isspace())
     header = _header(next(lines, (1, b""))[1].removeprefix(BOM_UTF8), name)
-    walk = Walk()
+    walk = CheckingWalk()
     for seq, (number, text) in enumerate(lines, 1):
         try:
             if seq > header.seq:
                 raise ValueError(f"it comes after the head, which is at {header.seq}")
             line = _decode_line(text)
             body = line.body.encode()
-            salt, stored = bytes.fromhex(line.salt), bytes.fromhex(line.hash)
+            salt, stored = bytes.fromhex(line.salt + line.digest), bytes.fromhex(line.hash)
+            if len(line.salt) != 2 * SALT_BYTES:
+                raise ValueError(f"its salt is not of {SALT_BYTES} bytes")
             if broken := walk.step(line.seq, line.recorded_at, salt, body, stored):
                 raise ValueError(f"it {broken}")
             columns = columns_of(body)
@@ -204,6 +208,10 @@ def _checked_rows(file: BinaryIO, name: str) -> Iterator[Sealed]:
         raise _refusal(
             f"{name} is damaged: its last hash is not the one that its first line states"
         )
+    if unvouched := walk.end():
+        raise _refusal(f"{name}: record {unvouched[0]} {unvouched[1]}")
+    if header.tracestore_sealed != _format_for(bool(walk.erasures)):
+        raise _refusal(f"{name} is damaged: its records are not of the format that it states")
 
 
 def _refusal(fault: str) -> TracestoreError:

@@ -2,16 +2,18 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
-from tracestore.log.chain import GENESIS, Sealed, Walk
+from tracestore.log.chain import GENESIS, Sealed
 from tracestore.log.database import Database
+from tracestore.log.erasures import CheckingWalk, Erasure
 from tracestore.log.errors import StoreDamaged
 from tracestore.log.log import Log
 from tracestore.log.rows import Head, Row, columns_of
 from tracestore.replay.errors import TracestoreError
-from tracestore.replay.text.wording import listed
+from tracestore.replay.text.wording import counted, listed, shown
+from tracestore.replay.values.times import format_time
 
 _HEAD = re.compile(r"\s*([0-9]{1,18})\s*:\s*([0-9a-f]{64})\s*", re.IGNORECASE)
 _PROGRESS_EVERY = 8192
@@ -29,6 +31,9 @@ class Verification:
     head: Head
     """The head that the log had when the check began."""
     problems: list[str]
+    erased: int = 0
+    """How many records have lost a part of their content to an erasure."""
+    erasures: list[Erasure] = field(default_factory=list)
 
     def with_problems(self, more: Iterable[str]) -> Self:
         """This result, with what another check found."""
@@ -52,6 +57,7 @@ def verify(
     head: Head | str | None = None,
     *,
     deep: bool = False,
+    allow_erased: bool = False,
     progress: Callable[[int, int], object] | None = None,
 ) -> Verification:
     """Check every record, and that the log still holds `head`. `deep` checks the indexes too."""
@@ -63,7 +69,9 @@ def verify(
     except StoreDamaged as error:
         check.fail(check.sound + 1, f"cannot be read: {error}")
         return Verification(False, check.sound, check.first_bad_seq, current, check.problems)
-    records, problems = check.sound, check.problems
+    if not check.problems and not allow_erased:
+        check.refuse_later_erasures()
+    records, problems, walk = check.sound, check.problems, check.walk
     try:
         if problems:
             records = log.count(current.seq)
@@ -72,7 +80,8 @@ def verify(
             problems += [f"The database is damaged: {found}." for found in log.database.damage()]
     except StoreDamaged as error:  # In an index, say, so no position is at fault.
         problems.append(str(error))
-    return Verification(not problems, records, check.first_bad_seq, current, problems)
+    first = check.first_bad_seq
+    return Verification(not problems, records, first, current, problems, walk.erased, walk.erasures)
 
 
 def unopened(error: StoreDamaged) -> Verification:
@@ -98,7 +107,8 @@ class _Check:
     """One pass down the chain, as far as its first fault."""
 
     def __init__(self, saved: Head | None) -> None:
-        self._saved, self._walk = saved or Walk().head, Walk()
+        self.walk = CheckingWalk()
+        self._saved = saved or self.walk.head
         self.sound = 0
         self.first_bad_seq: int | None = None
         self.problems: list[str] = []
@@ -109,7 +119,7 @@ class _Check:
             self.first_bad_seq = seq
 
     def run(self, rows: Iterable[Sealed], progress: Callable[[int], object]) -> None:
-        saved, step, stray = self._saved, self._walk.step, None
+        saved, step, stray = self._saved, self.walk.step, None
         self._compare_heads()
         for row in rows:
             seq, _, _, _, _, _, body, recorded_at, salt, stored = row
@@ -124,6 +134,8 @@ class _Check:
                 self._compare_heads()
             if not seq % _PROGRESS_EVERY:
                 progress(seq)
+        if unvouched := self.walk.end():
+            self.fail(unvouched[0], f"{unvouched[1]}.")
         if self.sound < saved.seq:
             self.fail(
                 self.sound + 1,
@@ -133,8 +145,21 @@ class _Check:
         if stray is not None:
             self.fail(stray, "was inserted or moved: no record belongs at that position.")
 
+    def refuse_later_erasures(self) -> None:
+        for one in self.walk.erasures:
+            if one.first_erased <= self._saved.seq < one.last_seq:
+                self.fail(
+                    one.first_erased,
+                    f"was erased after the saved head, by the erasure of "
+                    f"{counted(one.records, 'record')} at position {one.seq} "
+                    f"({format_time(one.at)}, {shown(one.reason, 200)}). That head cannot vouch "
+                    "for what remains of them, and anyone who can write to the store could have "
+                    "forged this. If you know the erasure to be real, pass --allow-erased (in "
+                    "Python, `allow_erased=True`), and save a new head.",
+                )
+
     def _compare_heads(self) -> None:
-        saved, found = self._saved, self._walk.head
+        saved, found = self._saved, self.walk.head
         if saved.seq == found.seq and saved != found:
             self.fail(
                 saved.seq,

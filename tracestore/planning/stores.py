@@ -119,7 +119,7 @@ def grade_store(log: Log, agent: str | None, values: Values | None) -> Iterator[
         if not planned:
             continue
         run, own = _lab_run(log, name), values
-        if own is None and run and run.meta:
+        if own is None and run and run.meta and not run.erased:
             own = Values(parse_scenario(run.meta.get("scenario")))
         links, tally = read_agent(log, name, upto), Tally()
         for decision_id, records in planned.items():

@@ -1,8 +1,9 @@
 """Work split by agent, here or on any `concurrent.futures` executor, with the same results."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, Future
+from functools import partial
 from typing import TypeAlias, TypeVar
 
 from tracestore.log.log import Log
@@ -46,15 +47,26 @@ def _spread(
 ) -> Iterator[_Result]:
     size = max(1, min(_MOST_PER_TASK, len(agents) // _MOST_TASKS_AHEAD))
     head = log.hash_at(upto)
-    waiting: deque[Future[list[_Result]]] = deque()
+    tasks = (
+        partial(_task, log, work, list(agents[start : start + size]), upto, head)
+        for start in range(0, len(agents), size)
+    )
+    for results in in_order(executor, tasks, _MOST_TASKS_AHEAD):
+        yield from results
+
+
+def in_order(
+    executor: Executor, tasks: Iterable[Callable[[], _Result]], most_ahead: int
+) -> Iterator[_Result]:
+    """The results of `tasks`, of which no more than `most_ahead` are under way or waiting."""
+    waiting: deque[Future[_Result]] = deque()
     try:
-        for start in range(0, len(agents), size):
-            some = list(agents[start : start + size])
-            waiting.append(executor.submit(_task, log, work, some, upto, head))
-            if len(waiting) >= _MOST_TASKS_AHEAD:
-                yield from waiting.popleft().result()
+        for task in tasks:
+            waiting.append(executor.submit(task))
+            if len(waiting) >= most_ahead:
+                yield waiting.popleft().result()
         while waiting:
-            yield from waiting.popleft().result()
+            yield waiting.popleft().result()
     except BrokenExecutor:
         raise TracestoreError(
             "A worker process died, perhaps for want of memory. Try again with --jobs 1."

@@ -109,3 +109,20 @@ def role_in(body: bytes) -> SpanRole | None:
         meta.is_decision,
         meta.dropped_attributes,
     )
+
+
+def role_meta(meta: dict[str, Json], kind: str) -> dict[str, Json]:
+    """No more of a span's `meta` than gives the same role. It is what an erasure leaves."""
+    if "span_id" not in meta:
+        return {}
+    names = (*_Meta.__struct_fields__, "trace_id")
+    kept = {name: meta[name] for name in names if name in meta and name != "attributes"}
+    if kind != "decision":
+        kept.pop("name", None)
+    attributes = meta.get("attributes")
+    if type(attributes) is dict:
+        marks = {name: attributes[name] for name in (*_STEPS, *_MCP) if name in attributes}
+        if node := _GRAPH_NODE(str(attributes.get("metadata"))):
+            marks["metadata"] = node[0]
+        kept["attributes"] = marks
+    return kept
