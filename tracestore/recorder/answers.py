@@ -51,8 +51,8 @@ class Sent:
     """What `ask` ran for it."""
     unrecorded: Json = None
     """The arguments that were bound into that function beforehand, and so are not its input."""
-    late_answer: "Delivery | None" = None
-    """Its first answer, if something that was no answer came before that."""
+    answered_by: "Delivery | None" = None
+    """Its first answer. It is set only once there is more than one delivery."""
     call: object = None
     """Set while it has had only a timeout or an error, so that a later answer comes here too."""
     question: Hashable = None

@@ -61,14 +61,14 @@ class CallRegistry:
         self._lookups.wait_briefly(lookup)
         return call
 
-    def with_late_answers(self, deliveries: Iterable[Delivery]) -> Iterator[Delivery]:
-        """Each delivery, and after one that is no answer, any answer that its request got later."""
+    def with_answers(self, deliveries: Iterable[Delivery]) -> Iterator[Delivery]:
+        """Each delivery, and after one that is no answer, any answer that its request has had."""
         for delivery in deliveries:
             yield delivery
             if delivery.status not in ANSWERS:
                 call = self._calls.get(delivery.sent.id)
-                if late := delivery.sent.late_answer or (call and call.sent.late_answer):
-                    yield late
+                if answer := delivery.sent.answered_by or (call and call.sent.answered_by):
+                    yield answer
 
     def delivered(self, call: CallCore, delivery: Delivery, *, plain: bool) -> None:
         """Hear of a delivery that has just been recorded. A `plain` one names no version."""

@@ -209,8 +209,9 @@ class CallCore:
             if status not in ANSWERS:
                 self.sent.call = self
             return answer
-        if status in ANSWERS and self.answer.status not in ANSWERS:
-            self.sent.late_answer, self.sent.call = self.sent.late_answer or delivery, None
+        for one in (delivery_of(self.answer), delivery):
+            if one.status in ANSWERS and self.sent.answered_by is None:
+                self.sent.answered_by, self.sent.call = one, None
         if not self._distinct:
             earliest = delivery_of(self.answer)
             self._distinct[content_of(earliest.stored)] = earliest
@@ -227,7 +228,7 @@ class CallCore:
             first = distinct.setdefault(content_of(delivery.stored), delivery)
             delivery.first = None if first is delivery else first
             if delivery.status in ANSWERS:
-                self.sent.late_answer = self.sent.late_answer or delivery
+                self.sent.answered_by = self.sent.answered_by or delivery
         self._distinct = distinct
         if self.answer is None and earlier:
             one = earlier[0]

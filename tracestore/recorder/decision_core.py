@@ -135,7 +135,7 @@ class DecisionCore:
     ) -> Gate:
         core = self.core
         versions = [one.past for one in (self.bound, core.state.current) if one.past]
-        orders, answers = core.book.orders(), core.calls.with_late_answers(answers)
+        orders, answers = core.book.orders(), core.calls.with_answers(answers)
         return Gate(core.run, self._opened, commit, versions, orders, answers, unanswered)
 
     def gate_for(self, deliveries: Sequence[Delivery]) -> Gate:
