@@ -32,6 +32,8 @@ class _Attempt:
     proposal: Proposal
     action: tuple[dict[str, Any], dict[str, Any]]
     enforced: bool
+    behind: bool = False
+    """Whether look-ups were still under way when it was checked."""
     draft: CommitDraft | None = None
     step: Step | None = None
     """The step that records the commit, if that was the last to be worked out."""
@@ -67,10 +69,10 @@ class Commits:
     ) -> Commit:
         """Check the commit, record it, and wait for the write. Raises CommitRefused."""
         wait, waiter, attempt = seconds(timeout, "timeout"), Waiter(), self._new(proposal, enforce)
-        if self._core.lookups:
-            wait = await self._core.lookups.wait(wait, through_outage=attempt.enforced)
         try:
-            if parcel := self._begin(attempt):
+            while not self._begin(attempt, wait):
+                wait = await self._core.lookups.wait(wait, through_outage=attempt.enforced)
+            if parcel := attempt.parcel:
                 self._journal.sink.watch(parcel, waiter.wake)
                 await waiter.wait(wait)
                 self._journal.sink.unwatch(waiter.wake)
@@ -88,10 +90,10 @@ class Commits:
     ) -> Commit:
         """`commit`, for code with no event loop."""
         wait, attempt = seconds(timeout, "timeout"), self._new(proposal, enforce)
-        if self._core.lookups:
-            wait = self._core.lookups.wait_sync(wait, through_outage=attempt.enforced)
         try:
-            if parcel := self._begin(attempt):
+            while not self._begin(attempt, wait):
+                wait = self._core.lookups.wait_sync(wait, through_outage=attempt.enforced)
+            if parcel := attempt.parcel:
                 self._journal.sink.wait(parcel, wait)
             return self._conclude(attempt)
         except BaseException as error:
@@ -103,22 +105,30 @@ class Commits:
             proposal, proposal.action(), self._core.enforce if enforce is None else enforce
         )
 
-    def _begin(self, attempt: _Attempt) -> Parcel | None:
-        """Check the commit and queue it, or else record its refusal and raise that."""
+    def _begin(self, attempt: _Attempt, time_left: float | None) -> bool:
+        """Check the commit and queue it, or else record its refusal and raise that.
+
+        False, with nothing done, if it should first wait for the look-ups.
+        """
+        lookups = self._core.lookups
         with self._journal.lock:
+            attempt.behind = bool(lookups)
+            in_time = time_left is None or time_left > 0
+            if attempt.behind and in_time and (attempt.enforced or lookups.trouble is None):
+                return False
             self._core.state.mend(essential=True)
             self._core.book.tidy()
             self._core.steps.take(partial(self._step, attempt))
         if attempt.refusal is not None:
             raise attempt.refusal
-        return attempt.parcel
+        return True
 
     def _step(self, attempt: _Attempt, now: Standing) -> Step:
         decision, lookups = self._decision, self._core.lookups
         attempt.step = attempt.refusal = None
         draft = attempt.draft = drafted(decision, attempt.proposal, attempt.action, self._count)
         faults = draft.faults()
-        if attempt.enforced and draft.effects and lookups:
+        if attempt.enforced and draft.effects and attempt.behind:
             why = lookups.trouble or "It has not answered in time."
             behind = "The books may be wrong, as a fill or an answer is waiting for the store."
             return self._refusing(attempt, {NOT_DURABLE: f"{behind} {why}"}, None, now)

@@ -4,6 +4,7 @@ An id is `fill-`, a digest of the `fill_id`, a digest of the decision, and a par
 also hold an older form, which is `fill-` and one digest of the two together.
 """
 
+from functools import lru_cache
 from hashlib import sha256
 
 from tracestore.replay.values.codec import encode
@@ -15,6 +16,7 @@ _OLDER_LENGTH = len(PREFIX) + 24
 _BUCKETS = 4096
 
 
+@lru_cache(maxsize=64)
 def fill_key(fill_id: str) -> str:
     """What the ids of all reports with this `fill_id` start with."""
     return _digest(fill_id)[:_FILL_END]
