@@ -58,6 +58,7 @@ class DecisionLife(Struct, eq=False):
     abandoned: int | None = None
     refused: "RefusalFact | None" = None
     """The first commit that the gate refused it."""
+    expiry_stated: "Fact | None" = None
 
     def ended_before(self, fact: "Fact") -> bool:
         return self.ended_by is not None and self.ended_by.position < fact.position

@@ -127,15 +127,24 @@ class History:
         assert isinstance(found, Decision)
         return found
 
-    def clock(self, fact: Fact) -> datetime:
-        """What the writer's clock said at `fact`. It differs from `at` after a step back."""
-        return self._clocks.get(fact.id, fact.at)
+    def clock(self, fact: Fact, since: Fact | None = None) -> datetime:
+        """What the writer's clock said at `fact`. It differs from `at` after a step back.
+
+        A step back after `since` is left out, as it must give no longer life to what was stated
+        then. That takes one run, since only within a run does `at` measure the time that passed.
+        """
+        shown = self._clocks.get(fact.id)
+        if shown is None:
+            return fact.at
+        if since is None or since.settings is not fact.settings:
+            return shown
+        return max(shown, self.clock(since) + (fact.at - since.at))
 
     def elapsed(self, start: Fact, end: Fact) -> timedelta | None:
         """The time between two records. None if either time was made up, or they run backwards."""
         if start.id in self.inferred or end.id in self.inferred:
             return None
-        span = self.clock(end) - self.clock(start)
+        span = self.clock(end, start) - self.clock(start)
         return span if span.days >= 0 else None
 
     def version_at(self, time: datetime) -> int | None:
@@ -214,14 +223,14 @@ class History:
         decision, displaced = self._decision(record)
         if record.snapshot_version is not None:
             decision.bound = self._known_version(record.snapshot_version)
-        if decision.expires_at is None:
-            decision.expires_at = record.expires_at
         fact: Fact
         if record.phase == "committed":
             fact = CommitFact(*place, *self._commit(record, decision, decision.bound))
             decision.commits.append(fact)
         else:
             fact = StepFact(*place, decision, record.phase)
+        if decision.expires_at is None and record.expires_at is not None:
+            decision.expires_at, decision.expiry_stated = record.expires_at, fact
         _raise_current(fact, record.snapshot_version)
         _end(displaced, fact)
         goes_on = type(fact) is CommitFact and fact.prompt is not None and fact.acts

@@ -126,7 +126,7 @@ def _lapse(
     if claim.holds_while:
         inside, outside = sources.in_range(history, claim, request.bound, now)
     found = _drift(history, claim, request, now, mandate, inside)
-    if claim.valid_until is not None and claim.valid_until < history.clock(now):
+    if claim.valid_until is not None and claim.valid_until < history.clock(now, response):
         return stale, "expired", found
     if now.settings.max_age and sources.too_old(history, claim, response, now):
         return stale, "old", found
@@ -224,7 +224,7 @@ def _staleness(
     if cause == "range":
         return sources.in_range(history, claim, None, now)[1] or ""
     if cause == "expired" and claim.valid_until is not None:
-        since = duration(history.clock(now) - claim.valid_until)
+        since = duration(history.clock(now, response) - claim.valid_until)
         lapse = f"it expired {since} earlier, at {format_time(claim.valid_until)}"
     elif cause == "old":
         lapse = sources.too_old(history, claim, response, now) or ""
@@ -272,7 +272,8 @@ def lateness(history: History, response: ResponseFact) -> dict[LateReason, str]:
         return reasons
     if request.decision.ended_before(response):
         reasons["decision_ended"] = f"decision {_ending(request.decision)}"
-    if request.deadline is not None and (arrival := history.clock(response)) > request.deadline:
+    arrival = history.clock(response, request)
+    if request.deadline is not None and arrival > request.deadline:
         reasons["past_deadline"] = (
             f"it was {duration(arrival - request.deadline)} past its deadline"
         )

@@ -38,7 +38,7 @@ def age(history: History, claim: ClaimFact, response: ResponseFact, now: Fact) -
     """The time since the claim's source was read, or else since it first arrived."""
     if claim.source_at is None:
         return history.elapsed(response.repeats or response, now)
-    return None if now.id in history.inferred else history.clock(now) - claim.source_at
+    return None if now.id in history.inferred else history.clock(now, response) - claim.source_at
 
 
 def too_old(history: History, claim: ClaimFact, response: ResponseFact, now: Fact) -> str | None:

@@ -82,6 +82,16 @@ def test_what_has_expired_by_the_real_clock_is_refused(behind, path, system, lap
     assert codes(refusal.value.findings) == codes(found) == expected
 
 
+def test_a_step_back_gives_a_claim_no_longer_life(rec, path, system):
+    with rec.decision() as d:
+        d.ask_sync(system.quote)
+        system.offset += 400
+        rec.set("/market/X", 102)
+        system.offset -= HOUR
+        commit = d.commit_sync("buy", effects=BUY, timeout=60)
+    assert codes(commit.findings) == codes(audited(path, "error")) == ["obsolete_claim_used"]
+
+
 def test_a_deadline_is_by_the_real_clock(behind, path, system):
     with behind.decision() as d:
         call = d.request("quote", timeout=60)

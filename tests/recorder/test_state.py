@@ -128,10 +128,9 @@ def test_a_second_live_recorder_is_refused_by_name(target):
 
 def test_times_never_go_back_and_deadlines_still_pass(path, monkeypatch):
     real = time.time_ns
-    with Recorder(path, "desk-1") as rec:
-        monkeypatch.setattr(time, "time_ns", lambda: real() - 3600 * 10**9)
-        d = rec.decision(expires_in=0.005)
+    with Recorder(path, "desk-1") as rec, rec.decision(expires_in=0.005) as d:
         call = d.request("risk")
+        monkeypatch.setattr(time, "time_ns", lambda: real() - 3600 * 10**9)
         time.sleep(0.01)
         call.deliver(True)
         assert codes(d.commit_sync("buy", effects=BUY).findings) == ["deadline_missed"]

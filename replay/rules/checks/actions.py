@@ -68,7 +68,8 @@ def _may_be_loss(case: CommitCase, breach: Breach) -> bool:
 @finding("error", on=CommitFact)
 def deadline_missed(case: CommitCase) -> Iterator[str]:
     commit, expiry = case.fact, case.fact.decision.expires_at
-    if expiry is not None and commit.acts and (now := case.history.clock(commit)) > expiry:
+    now = case.history.clock(commit, commit.decision.expiry_stated)
+    if expiry is not None and commit.acts and now > expiry:
         yield (
             f"{commit.id} chose {commit.action_type} {duration(now - expiry)} after the "
             f"opportunity had ended, at {format_time(expiry)}."
