@@ -17,7 +17,8 @@ from tracestore.log.rows import row_of
 from tracestore.reading.agent_history import position, read_agent, record_in, require_fact
 from tracestore.reading.state_reader import Snapshot, StateReader
 from tracestore.replay.errors import InvalidRecord, TracestoreError, located
-from tracestore.replay.records.models import Model, Record
+from tracestore.replay.records.base import Model
+from tracestore.replay.records.models import Record
 from tracestore.replay.records.parsing import parse_record
 from tracestore.replay.values.comparison import Change, diff
 from tracestore.replay.values.times import optional_time, window

@@ -15,6 +15,7 @@ from tracestore.replay.records.models import (
     State,
     Validation,
 )
+from tracestore.replay.records.prompts import own_messages
 from tracestore.replay.text.wording import counted, duration, effects_text, listed, shown, went
 from tracestore.replay.values.comparison import diff
 
@@ -32,6 +33,9 @@ def _request(record: Request, history: History) -> str:
     fact = history.find(record.id, RequestFact)
     about = "" if fact is None or fact.bound is None else f" about version {fact.bound}"
     question = "" if record.input is None else f": {shown(record.input)}"
+    if shares := record.shares:
+        kept, own = counted(shares.length - shares.own, "message"), own_messages(record)
+        question = f": {kept} from {shares.request_id}" + (f", and {shown(own)}" if own else "")
     return f"asked {record.tool}{about}{question}"
 
 

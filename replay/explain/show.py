@@ -52,7 +52,7 @@ def dossier(links: Links, fact: Fact, seq: int) -> Dossier:
     history, facts = links.history, linked_facts(links, fact)
     return Dossier(
         seq,
-        history.record(fact.id),
+        history.prompts().whole(history.record(fact.id)),
         [event(links, one) for one in facts],
         [admit(history, one) for one in facts if isinstance(one, ResponseFact)],
         [

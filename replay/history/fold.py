@@ -49,6 +49,7 @@ from tracestore.replay.records.models import (
     Validation,
 )
 from tracestore.replay.records.parsing import data_of
+from tracestore.replay.records.prompts import Prompts
 from tracestore.replay.records.refusals import refused_commit
 from tracestore.replay.values.amounts import ZERO, amount
 from tracestore.replay.values.codec import Json, encode
@@ -119,6 +120,10 @@ class History:
         """The fact with this id, if it is in the log and of this kind."""
         fact = self.facts.get(id) if id is not None else None
         return fact if isinstance(fact, kind) else None
+
+    def prompts(self) -> Prompts:
+        """A new reader of whole prompts. `record` gives a request as it is stored."""
+        return Prompts(lambda id: self.record(id) if self.find(id, RequestFact) else None)
 
     def commit_record(self, commit: CommitFact) -> Decision:
         """The record of `commit`. That of a refused one is taken out of the refusal."""

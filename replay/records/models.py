@@ -1,13 +1,13 @@
 """The seven kinds of record."""
 
 from collections import Counter
-from typing import Annotated, Any, ClassVar, Literal, Self, TypeAlias
+from typing import Annotated, Any, Literal, Self, TypeAlias
 
-from pydantic import BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from tracestore.replay.errors import Fault
 from tracestore.replay.records import limit_kinds
-from tracestore.replay.records.exact_json import ExactJsonModel
+from tracestore.replay.records.base import Model
 from tracestore.replay.records.fields import (
     AgentName,
     Amount,
@@ -24,6 +24,7 @@ from tracestore.replay.records.fields import (
     Time,
     Word,
 )
+from tracestore.replay.records.shares import Shares
 from tracestore.replay.records.statuses import FORMAT_1_STATUSES, OutcomeStatus, our_status
 from tracestore.replay.values.amounts import amount
 
@@ -40,31 +41,6 @@ Phase: TypeAlias = Literal["opened", "committed", "abandoned", "proposed", "ende
 
 ANSWERS = ("complete", "partial")
 """The statuses of a response that is an answer."""
-
-
-class Model(ExactJsonModel):
-    """What records and their parts share: they are frozen, and refuse unknown fields."""
-
-    model_config = ConfigDict(
-        frozen=True, extra="forbid", coerce_numbers_to_str=True, defer_build=True
-    )
-    _defaults: ClassVar[tuple[tuple[str, Any], ...]] = ()
-
-    @classmethod
-    def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
-        cls._defaults = tuple(
-            (name, field.default)
-            for name, field in cls.model_fields.items()
-            if name != "kind" and isinstance(field.default, str | int)
-        )
-
-    def _normalised(self) -> dict[str, Any]:
-        """The fields that are neither null nor their default. `codec.encode` writes these."""
-        fields = {name: value for name, value in self.__dict__.items() if value is not None}
-        for name, default in type(self)._defaults:
-            if fields[name] == default:
-                del fields[name]
-        return fields
 
 
 class Range(Model):
@@ -197,9 +173,16 @@ class Request(_Record):
     upstream: str | None = None
     call_id: str | None = None
     commit_id: str | None = None
+    shares: Shares | None = None
+
+    @model_validator(mode="after")
+    def _holds_the_rest(self) -> Self:
+        if self.shares:
+            self.shares.check(self.input)
+        return self
 
     def _needs_format_2(self) -> bool:
-        return self.call_id is not None or self.commit_id is not None
+        return self.shares is not None or self.call_id is not None or self.commit_id is not None
 
 
 class Response(_Record):

@@ -12,7 +12,8 @@ from typing import Annotated, Any, Union, get_args, get_origin
 
 import msgspec
 
-from tracestore.replay.records.models import FORMAT, KINDS, Model, Record
+from tracestore.replay.records.base import Model
+from tracestore.replay.records.models import FORMAT, KINDS, Record
 from tracestore.replay.records.parsing import read_body
 
 PAYLOADS = ("meta", "input", "output", "details")

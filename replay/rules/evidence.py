@@ -13,6 +13,8 @@ from tracestore.replay.history.facts import (
     UseFact,
 )
 from tracestore.replay.history.fold import History
+from tracestore.replay.records.models import Request
+from tracestore.replay.records.prompts import length_of
 from tracestore.replay.values.codec import Json
 from tracestore.replay.values.comparison import equal
 
@@ -74,9 +76,13 @@ def request_of(history: History, item: Evidence) -> RequestFact | None:
 
 
 def input_of(history: History, request: RequestFact) -> Json:
+    return history.prompts().whole(_record(history, request)).input
+
+
+def _record(history: History, request: RequestFact) -> Request:
     record = history.record(request.id)
     assert record.kind == "request"
-    return record.input
+    return record
 
 
 def supersedes(history: History, later: RequestFact, earlier: RequestFact) -> bool:
@@ -84,10 +90,14 @@ def supersedes(history: History, later: RequestFact, earlier: RequestFact) -> bo
     same = later.decision is earlier.decision and later.tool == earlier.tool
     if not same or later.position <= earlier.position:
         return False
-    asked = input_of(history, earlier)
+    first, second = _record(history, earlier), _record(history, later)
+    if length_of(first) != length_of(second):
+        return False  # This spares putting the prompts of a conversation together.
+    prompts = history.prompts()
+    asked = prompts.whole(first).input
     if asked is None and later.depends_on != earlier.depends_on:
         return False
-    return equal(asked, input_of(history, later))
+    return equal(asked, prompts.whole(second).input)
 
 
 def logical_result(history: History, response: ResponseFact) -> tuple[str, ...]:

@@ -31,6 +31,7 @@ def viewed(store):
 
 
 def test_every_column_can_be_selected_unquoted(samples):
+    samples.append(Trace("chat").ask(type="model", input=["Buy X?"]).data)
     connection = samples.duckdb()
     for view in VIEWS:
         columns = columns_of(view)

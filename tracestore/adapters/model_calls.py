@@ -112,7 +112,7 @@ class ModelCall:
             self.marks = [(prompt.results[place], mark) for place, mark in marks.items()]
         given = {"messages": messages, "tools": prompt.tools}
         given |= {"follows": prompt.follows} if prompt.follows else {}
-        self._call = send(decision, prompt.model, given, [], type="model") if names else None
+        self._call = send(decision, prompt.model, given, [], type="model", conversation=names)
 
     def _names(self, prompt: Prompt, results: list[Recorded | None]) -> list[str]:
         """The names of the conversation, by which it goes on from an earlier call."""

@@ -12,6 +12,7 @@ from tracestore.recorder.lookups import Lookup
 from tracestore.recorder.requests import call_prefix
 from tracestore.replay.desk.orders import receipt_of
 from tracestore.replay.records.models import ANSWERS, Decision, Record, Request, Response
+from tracestore.replay.records.prompts import Prompts
 from tracestore.replay.text.wording import shown
 
 PATIENCE_S = 5.0
@@ -79,6 +80,7 @@ def _order(watch: Watch, call_id: str) -> None:
     request = sink.find(step.prompt.request_id)
     if not isinstance(request, Request) or type(request.input) is not dict:
         return
+    request = Prompts(sink.find).whole(request)
     given = request.input.get("messages") or []
     messages = [one for one in given if type(one) is dict and "role" in one]
     replies = [one for one in sink.starting_with(f"{request.id}.") if one.kind == "response"]

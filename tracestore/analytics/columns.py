@@ -56,6 +56,25 @@ class CallRow(ViewRow):
     model: str | None
 
 
+class PromptRow(ViewRow):
+    request_id: str
+    conversation_id: str
+    call_number: int
+    message_count: int
+    missing: int
+    is_list: bool
+
+
+class MessageRow(ViewRow):
+    request_id: str
+    conversation_id: str
+    first_call: int
+    last_call: int
+    place: int
+    member_name: str | None
+    message: JsonText
+
+
 class ClaimRow(ViewRow):
     response_id: str
     request_id: str
@@ -213,6 +232,8 @@ VIEWS: dict[str, type[ViewRow]] = {
     "limit_usage": LimitUsageRow,
     "findings": FindingRow,
     "runs": RunRow,
+    "prompts": PromptRow,
+    "messages": MessageRow,
 }
 
 # Times carry their zone: compared with a plain TIMESTAMP, '10:00+02:00' would lose its offset.

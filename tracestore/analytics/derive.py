@@ -5,7 +5,7 @@ import io
 import zlib
 from collections.abc import Callable, Iterable
 
-from tracestore.analytics import decision_rows, evidence_rows, order_rows, state_rows
+from tracestore.analytics import decision_rows, evidence_rows, order_rows, prompt_rows, state_rows
 from tracestore.analytics.columns import ViewRow, line_of
 from tracestore.analytics.replayed import Replayed
 from tracestore.log.log import Log
@@ -13,6 +13,8 @@ from tracestore.log.log import Log
 _GZIP = 16 + zlib.MAX_WBITS
 _ROWS: dict[str, Callable[[Replayed], Iterable[ViewRow]]] = {
     "calls": evidence_rows.calls,
+    "prompts": prompt_rows.prompts,
+    "messages": prompt_rows.messages,
     "claims": evidence_rows.claims,
     "claim_uses": evidence_rows.claim_uses,
     "decisions": decision_rows.decisions,

@@ -50,6 +50,11 @@ def open_engine(spill: Path | None, *, threads: int | None = None) -> DuckDBPyCo
     )
 
 
+def define_functions(connection: DuckDBPyConnection) -> None:
+    """Add the SQL functions that read the views."""
+    connection.execute(Path(__file__).with_name("whole_input.sql").read_text("utf-8"))
+
+
 def confine(connection: DuckDBPyConnection, paths: Iterable[Path]) -> None:
     """From now on `connection` reaches no file but these, and no setting can be changed."""
     connection.execute(
@@ -66,5 +71,6 @@ def open_views(files: Mapping[str, list[Path]], spill: Path) -> DuckDBPyConnecti
         refusal = literal(f"name the view {view} in plain text, so that it is brought up to date")
         rows = rows_in(view, files[view]) if view in files else no_rows(view, f"error({refusal})")
         connection.execute(f"CREATE VIEW {view} AS {rows}")
+    define_functions(connection)
     confine(connection, (path for paths in files.values() for path in paths))
     return connection

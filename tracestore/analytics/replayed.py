@@ -68,6 +68,10 @@ class Replayed:
     def __init__(self, log: Log, agent: str, upto: int, views: Collection[str]) -> None:
         self.kept: dict[str, dict[str, Any]] = {view: {} for view in views if view in _KEPT}
         """By view and record id."""
+        self.prompted: set[str] = set()
+        """The ids of the requests that may have a prompt."""
+        self.continued: set[str] = set()
+        """The ids of the requests with which another shares."""
         self._seqs = array("q")
         self._runs: dict[str | None, tuple[str | None, str | None]] = {None: (None, None)}
         self._keepers = [(*_KEPT[view], kept) for view, kept in self.kept.items()]
@@ -78,6 +82,10 @@ class Replayed:
         self._seqs.append(seq)
         if record.kind == "run":
             self._runs[record.id] = record.build, record.model
+        elif record.kind == "request" and (record.shares or record.type == "model"):
+            self.prompted.add(record.id)
+            if record.shares:
+                self.continued.add(record.shares.request_id)
         for kind, take, kept in self._keepers:
             if record.kind == kind:
                 kept[record.id] = take(record)

@@ -10,7 +10,7 @@ import duckdb
 from duckdb import DuckDBPyConnection, StatementType
 
 from tracestore.analytics.columns import VIEWS
-from tracestore.analytics.engine import confine, no_rows, open_engine
+from tracestore.analytics.engine import confine, define_functions, no_rows, open_engine
 from tracestore.replay.errors import TracestoreError
 from tracestore.replay.values.codec import loads
 
@@ -39,6 +39,7 @@ def _empty_tables(pid: int) -> DuckDBPyConnection:
     connection = open_engine(None, threads=1)
     for view in VIEWS:
         connection.execute(f"CREATE TABLE {view} AS {no_rows(view)}")
+    define_functions(connection)
     # The optimiser would see that there is nothing to scan.
     connection.execute("SET GLOBAL enable_optimizer = false")
     confine(connection, [])
@@ -66,7 +67,8 @@ def _views_read(cursor: DuckDBPyConnection, sql: str) -> frozenset[str]:
         return _views_read(cursor, explained)
     if _is_pivot(sql, statements):
         # Its columns depend on the data, so it has no plan yet.
-        return frozenset(VIEWS.keys() & re.findall(r"\w+", sql.lower()))
+        named = sql.lower().replace("whole_input", "prompts messages")
+        return frozenset(VIEWS.keys() & re.findall(r"\w+", named))
     if any(statement.type != StatementType.SELECT for statement in statements):
         raise _not_a_query()
     if len(statements) > 1:

@@ -12,7 +12,8 @@ import msgspec
 
 from tracestore.reading.span_roles import SpanRole, role_in
 from tracestore.reading.span_tree import SpanNode, find_runs
-from tracestore.replay.records.models import Decision, Model, Record, Request
+from tracestore.replay.records.base import Model
+from tracestore.replay.records.models import Decision, Record, Request
 
 _OF_SPAN = re.compile(r"([0-9a-f]{32}:[0-9a-f]{16}):(request|response|opened|closed)").fullmatch
 _MARK = b'"span_id":"'

@@ -53,6 +53,10 @@ class Sent:
     """The arguments that were bound into that function beforehand, and so are not its input."""
     answered_by: "Delivery | None" = None
     """Its first answer. It is set only once there is more than one delivery."""
+    prompt_hash: str | None = None
+    """In a conversation, it stands for the input, of which `noted` has only what was new."""
+    prompt: tuple[Any, str] | None = None
+    """The whole input and the conversation that `ask` was given, for `refresh` to send again."""
     call: object = None
     """Set while it has had only a timeout or an error, so that a later answer comes here too."""
     question: Hashable = None

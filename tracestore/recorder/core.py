@@ -9,6 +9,7 @@ from tracestore.recorder.booking import Booking
 from tracestore.recorder.bookmarks import Bookmarks
 from tracestore.recorder.call_registry import CallRegistry
 from tracestore.recorder.clock import Clock
+from tracestore.recorder.conversations import Conversations
 from tracestore.recorder.current_state import CurrentState
 from tracestore.recorder.journal import Journal, Redact
 from tracestore.recorder.lookups import Lookups
@@ -61,6 +62,7 @@ class Core:
         self.state, self.book = CurrentState(journal, steps), OrderBook(journal, steps)
         self.lookups = Lookups(agent, inline=isinstance(sink, MemorySink))
         self.calls = CallRegistry(journal, self.state, self.book, self.lookups)
+        self.conversations = Conversations(journal)
         self.unsettled = OpenDecisions()
         journal.adjust, journal.mend = adjust, self.state.mend
         self.run = journal.record(journal.make(Run, f"{prefix}run", None, **settings))

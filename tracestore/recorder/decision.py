@@ -69,9 +69,11 @@ class LiveDecision:
         cost: Any = None,
         upstream: str | None = None,
         meta: Mapping[str, Any] | None = None,
+        conversation: str | None = None,
     ) -> Call:
         """Record a question whose replies the caller will deliver, as callback code does."""
-        call = send(self._decision, tool, input, depends_on, timeout, type, cost, upstream, meta)
+        options = depends_on, timeout, type, cost, upstream, meta, conversation
+        call = send(self._decision, tool, input, *options)
         self._core.calls.keep(call)
         return Call(call, self._core.tools)
 
@@ -88,9 +90,10 @@ class LiveDecision:
         cost: Any = None,
         upstream: str | None = None,
         meta: Mapping[str, Any] | None = None,
+        conversation: str | None = None,
     ) -> Answer:
         """Call `fn(*args, **kwargs)`, and record both ends. A plain function gets a thread."""
-        options = depends_on, timeout, type, cost, upstream, meta
+        options = depends_on, timeout, type, cost, upstream, meta, conversation
         call, work = send_work(self._decision, fn, args, kwargs, tool, *options)
         return await self._core.tools.run(call, work)
 
@@ -107,9 +110,10 @@ class LiveDecision:
         cost: Any = None,
         upstream: str | None = None,
         meta: Mapping[str, Any] | None = None,
+        conversation: str | None = None,
     ) -> Answer:
         """`ask`, for code with no event loop. Only a call with a timeout gets a thread."""
-        options = depends_on, timeout, type, cost, upstream, meta
+        options = depends_on, timeout, type, cost, upstream, meta, conversation
         call, work = send_work(self._decision, fn, args, kwargs, tool, *options)
         return self._core.tools.run_sync(call, work)
 

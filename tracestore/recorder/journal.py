@@ -91,6 +91,8 @@ class Journal:
         """About how many records this run has queued."""
         self.lost = 0
         """Records dropped since the last one that was taken."""
+        self.displaced = 0
+        """How many records have ever been dropped after the sink had taken them."""
         self.free_version = 0
         """Versions below this one have been taken by another writer."""
         self.closed = False
@@ -181,14 +183,16 @@ class Journal:
         given = self.make(kind, **fields)
         return Noted(pair=(given, self.record(given)))
 
-    def write(self, record: Record | None) -> None:
-        """Queue a redacted record that changes no books. None is one that is lost."""
+    def write(self, record: Record | None) -> bool:
+        """Queue a redacted record that changes no books, and say if it was taken. None is lost."""
         self.notice_discards()
         if self.lost and record is not None:
             self.mend(record.at)
         parcel = self.parcel([record])
         if parcel is None or not self.offer(parcel):
             self.lose(1)
+            return False
+        return True
 
     def parcel(
         self, records: Sequence[Record | None], essential: bool | None = None
@@ -217,6 +221,7 @@ class Journal:
         discarded, free_version = self.sink.discarded()
         if discarded:
             self.lost += discarded
+            self.displaced += discarded
             self.free_version = free_version
 
     def lose(self, records: int) -> None:

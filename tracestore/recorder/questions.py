@@ -29,7 +29,7 @@ def question_of(sent: Sent) -> Hashable:
     """
     if sent.question is None:
         assert sent.noted is not None
-        input = sent.noted.given.input
+        input = sent.prompt_hash or sent.noted.given.input
         given = [input, sent.depends_on if input is None else None, sent.unrecorded]
         sent.question = sent.tool, fingerprint(given), sent.id if sent.tool == _UNNAMED else None
     return sent.question

@@ -9,6 +9,7 @@ from typing import Any
 
 from tracestore.recorder.answers import Answer, Sent
 from tracestore.recorder.calls import CallCore
+from tracestore.recorder.conversations import conversation_names
 from tracestore.recorder.decision_core import DecisionCore
 from tracestore.recorder.order_entries import Asked
 from tracestore.recorder.questions import question_of
@@ -53,17 +54,21 @@ def send(
     cost: Any = None,
     upstream: str | None = None,
     meta: Mapping[str, Any] | None = None,
+    conversation: str | Iterable[str] | None = None,
     *,
     call_id: str | None = None,
     commit_id: str | None = None,
 ) -> CallCore:
     """Record a request of `decision`. Whoever runs the tool delivers its reply to the result.
 
+    It stores no message that the latest request with one of the names in `conversation` holds.
     `call_id` is a model's own id for the call, by which it can be found in the log.
     """
     core, journal = decision.core, decision.journal
     wait, text = seconds(timeout, "timeout"), payload(input)
     depends_on = pointers(depends_on)
+    # A fixture matches a request by its whole input, and stores nothing.
+    chat = None if conversation is None or journal.adjust else conversation_names(conversation)
     try:
         names = "" if upstream is None else upstream, *(depends_on or ())
         valid = cost is None and meta is None and _is_valid(type, tool, *names)
@@ -93,8 +98,13 @@ def send(
         }
         if call_id is not None:
             fields |= {"format": 2, "call_id": call_id, "commit_id": commit_id}
-        noted = journal.note(Request, fields, "input", text, valid)
+        if chat:
+            noted = core.conversations.note(fields, text, chat)
+        else:
+            noted = journal.note(Request, fields, "input", text, valid)
         sent = Sent(id, tool, noted, bound.past, depends_on, deadline, 0, serial)
+        if chat:
+            sent.prompt_hash = sha256(text or b"").hexdigest()
         if journal.adjust:
             number = noted.stored.snapshot_version
             same = number == bound.number
@@ -124,7 +134,10 @@ def send_work(
 ) -> tuple[CallCore, "partial[Any]"]:
     """Record a call of `fn`, and give the work that answers it. `options` are those of `send`."""
     work = work_of(fn, args, kwargs)
-    call = send(decision, tool or name_of(fn), input_of(args, dict(kwargs or {})), *options)
+    input = input_of(args, dict(kwargs or {}))
+    call = send(decision, tool or name_of(fn), input, *options)
+    if call.sent.prompt_hash:
+        call.sent.prompt = input, options[-1]
     call.once, call.sent.work = True, work
     if type(fn) is partial:
         call.sent.unrecorded = stored([fn.args, fn.keywords])
@@ -144,7 +157,9 @@ def send_again(decision: DecisionCore, answer: Answer) -> tuple[CallCore, "parti
     options = first.depends_on, timeout, first.type, first.cost, first.upstream, first.meta
     decision.rebind()
     with decision.journal.lock:
-        call = send(decision, first.tool, first.input, *options)
+        input, conversation = before.prompt or (first.input, None)
+        call = send(decision, first.tool, input, *options, conversation)
+        call.sent.prompt = before.prompt
         call.once, call.sent.work = True, before.work
         call.sent.question = question_of(before)
     return call, before.work

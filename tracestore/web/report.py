@@ -14,6 +14,7 @@ from tracestore.replay.errors import TracestoreError
 from tracestore.replay.explain.causes import headline
 from tracestore.replay.explain.narration import summary
 from tracestore.replay.history.facts import CommitFact, Fact
+from tracestore.replay.records.parsing import data_of
 from tracestore.replay.rules.audit import audit
 from tracestore.replay.rules.findings import RULES_VERSION
 from tracestore.replay.rules.incidents import worst_first
@@ -86,6 +87,7 @@ class _Report:
         self._log, self._head = log, log.head()
         self._links = read_agent(log, agent, self._head.seq)
         self._history = self._links.history
+        self._prompts = self._history.prompts()
         self._around = None if around is None else require_fact(self._history, around)
         self._audit = audit(self._links)
         self._incidents = worst_first(self._audit.findings)
@@ -159,6 +161,8 @@ class _Report:
         entry = self._log.find(self._history.agent, fact.id)
         assert entry is not None
         body = loads(entry.body)
+        if "shares" in body:
+            body = data_of(self._prompts.whole(self._history.record(fact.id)))
         texts = {name: _json(value, field_length) for name, value in body.items()}
         fields = (f'  "{name}": {cut(text, field_length)}' for name, text in texts.items())
         return _RawRecord(
