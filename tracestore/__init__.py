@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     from tracestore.erasing.erase import Erased
     from tracestore.experiments.planner import PromptedPlanner
     from tracestore.fixtures.extract import ExtractedFixture
-    from tracestore.fixtures.run import ArmResult, FixtureResult, run_fixture
+    from tracestore.fixtures.results import ArmResult, FixtureResult, TrialCount
+    from tracestore.fixtures.run import run_fixture
     from tracestore.importers.ingest import Ingested
     from tracestore.log.erasures import Erasure
     from tracestore.log.errors import Conflict, StoreDamaged, StoreUnavailable
@@ -35,7 +36,8 @@ if TYPE_CHECKING:
     from tracestore.replay.explain.show import Citation, Dossier
     from tracestore.replay.explain.timeline import Event
     from tracestore.replay.explain.why import ValueChange
-    from tracestore.replay.fixtures.scores import ArmPlay, PlayScores
+    from tracestore.replay.fixtures.scores import PlayScores
+    from tracestore.replay.fixtures.verdicts import ArmPlay
     from tracestore.replay.planning.conditions import TippingPoint
     from tracestore.replay.planning.estimates import (
         HoldoutScore,
@@ -148,6 +150,7 @@ __all__ = [
     "ToolEstimate",
     "ToolStats",
     "TracestoreError",
+    "TrialCount",
     "Unchecked",
     "UngradedDecisions",
     "UnnecessaryRequest",
@@ -167,10 +170,11 @@ _MODULES = {
     "reading.audit_report": "AuditReport Incident",
     "experiments.planner": "PromptedPlanner",
     "fixtures.extract": "ExtractedFixture",
-    "fixtures.run": "ArmResult FixtureResult run_fixture",
     "erasing.changed_findings": "ChangedFinding",
     "erasing.erase": "Erased",
     "log.erasures": "Erasure",
+    "fixtures.results": "ArmResult FixtureResult TrialCount",
+    "fixtures.run": "run_fixture",
     "importers.ingest": "Ingested",
     "log.errors": "Conflict StoreDamaged StoreUnavailable",
     "log.log": "Appended StoreStatus",
@@ -198,7 +202,8 @@ _MODULES = {
     ),
     "replay.values.comparison": "Change",
     "reading.state_reader": "Snapshot",
-    "replay.fixtures.scores": "ArmPlay PlayScores",
+    "replay.fixtures.scores": "PlayScores",
+    "replay.fixtures.verdicts": "ArmPlay",
     "replay.records.exact_json": "to_json",
     "replay.planning.estimates": "HoldoutScore ScenarioEstimate ToolEstimate UpstreamEstimate",
     "replay.planning.scores": (

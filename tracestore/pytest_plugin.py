@@ -15,6 +15,17 @@ def pytest_addoption(parser: "pytest.Parser") -> None:
     group.addoption("--tracestore-handler", metavar="MODULE:NAME", help=handler)
     parser.addini("tracestore_fixtures", folders, type="linelist")
     parser.addini("tracestore_handler", handler)
+    stubs = "a dict of functions that answer the calls which a fixture cannot, as MODULE:NAME"
+    desk, enforce = "a desk file in place of the recorded desk", "give the recorder `enforce`"
+    group.addoption("--tracestore-stubs", metavar="MODULE:NAME", help=stubs)
+    group.addoption("--tracestore-desk", metavar="FILE", help=desk)
+    group.addoption("--tracestore-enforce", action="store_true", help=enforce)
+    parser.addini("tracestore_stubs", stubs)
+    parser.addini("tracestore_desk", desk)
+    parser.addini("tracestore_enforce", enforce, type="bool")
+    group.addoption("--tracestore-live-model", action="store_true", help="really call the model")
+    trials = "play each arm N times, all of which must pass"
+    group.addoption("--tracestore-trials", type=int, default=1, metavar="N", help=trials)
 
 
 def pytest_configure(config: "pytest.Config") -> None:

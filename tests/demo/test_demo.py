@@ -14,7 +14,7 @@ def test_it_tells_the_story_twice_and_its_commands_work(cli, tmp_path, monkeypat
     for episode in tour["samples"][:3]:
         assert "late" in episode["failed_arms"]["recorded"]
         assert episode["failed_arms"]["reference"] == []
-    assert tour["live"]["failed_arms"] == {"naive": ["late", "duplicate"], "fixed": []}
+    assert tour["live"]["failed_arms"] == {"naive": ["late"], "fixed": []}
 
     agent = tmp_path / "tracestore-demo" / "agent.py"
     agent.write_text(edited := agent.read_text() + "# Mine.\n")

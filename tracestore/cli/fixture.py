@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
 from contextlib import redirect_stdout
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
@@ -15,14 +16,17 @@ from tracestore.cli.options import (
     open_store,
     workers_options,
 )
-from tracestore.cli.output import line, note, print_json, print_table, progress, say
+from tracestore.cli.output import line, note, print_json, progress, say
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
     from tracestore.fixtures.extract import ExtractedFixture
-    from tracestore.fixtures.run import FixtureResult
-    from tracestore.replay.fixtures.scores import ArmPlay
+    from tracestore.fixtures.results import FixtureResult
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+
+REALLY_RUNS = "No recorded tool is called. All other code in the step really runs."
 
 
 @click.group()
@@ -78,9 +82,23 @@ def extract(
         note(f"Next: tracestore fixture run {shlex.quote(out)} --handler MODULE:NAME")
     else:
         say(
-            "No fixture was written, as there is no incident: a commit with an error finding that "
-            "cites evidence or follows a request. `tracestore audit` lists the other findings."
+            "No fixture was written, as there is no incident: a commit that was refused or has an "
+            "error finding, and that had evidence or orders to mind. "
+            "`tracestore audit` lists the other findings."
         )
+
+
+def setup_options(command: _Command) -> _Command:
+    """The options that say how the user's step is played."""
+    stubs = "A dict of functions that answer the calls which a fixture cannot."
+    options = [
+        click.option("--stubs", metavar="MODULE:NAME", help=stubs),
+        click.option("--enforce", is_flag=True, help="Give the step's recorder `enforce`."),
+        click.option("--desk", metavar="FILE", help="A desk file in place of the recorded desk."),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
 
 
 @fixture.command()
@@ -91,20 +109,28 @@ def extract(
     metavar="reference|recorded|MODULE:NAME",
     help="Correct behaviour, what the agent did, or your own step.",
 )
+@setup_options
+@click.option("--live-model", is_flag=True, help="Really call the model, and not its recording.")
+@click.option(
+    "--trials", type=int, default=1, metavar="N", help="Play N times, and give the pass rate."
+)
 @json_option
-def run(paths: tuple[str, ...], handler: str, as_json: bool) -> None:
+def run(paths: tuple[str, ...], handler: str, as_json: bool, **options: Any) -> None:
     """Play fixtures, or folders of them, on a virtual clock.
 
-    Exit status 1 means that an arm failed.
+    No tool that goes through the recorder or an adapter is called. All other code in your step
+    really runs. Exit status 1 means that an arm failed, or that no fixture could be judged.
     """
+    from tracestore.cli.fixture_text import print_result, print_total
     from tracestore.fixtures.files import find_fixtures
-    from tracestore.fixtures.run import resolve, run_fixture
-    from tracestore.replay.text.wording import counted
+    from tracestore.fixtures.play_setup import Setup
+    from tracestore.fixtures.run import resolve, run_with
 
     with redirect_stdout(sys.stderr):  # What a step prints is no result.
-        files, step = find_fixtures(paths), resolve(handler)
-        results = [run_fixture(file, step) for file in files]
-    failed = sum(not result.passed for result in results)
+        files, step, setup = find_fixtures(paths), resolve(handler), Setup.checked(**options)
+        if not isinstance(step, str) and not as_json:
+            note(REALLY_RUNS)
+        results = [run_with(file, step, setup) for file in files]
     for result in results:
         for warning in result.warnings:
             note(f"Warning: {result.path}: {warning}")
@@ -112,9 +138,10 @@ def run(paths: tuple[str, ...], handler: str, as_json: bool) -> None:
         _print_json(results)
     else:
         for result in results:
-            _print_result(result)
-        say(f"{counted(len(results), 'fixture')}: {len(results) - failed} passed, {failed} failed.")
-    if failed:
+            print_result(result)
+        print_total(results)
+    verdicts = {result.verdict for result in results}
+    if "fail" in verdicts or "pass" not in verdicts:
         click.get_current_context().exit(1)
 
 
@@ -122,48 +149,3 @@ def _print_json(results: Sequence[ExtractedFixture | FixtureResult]) -> None:
     from dataclasses import asdict
 
     print_json([asdict(result) | {"path": str(result.path)} for result in results])
-
-
-def _print_result(result: FixtureResult) -> None:
-    line(f"{'PASS' if result.passed else 'FAIL'} {result.path}")
-    # Of an arm's plays, the first that failed speaks for it; or else the last.
-    plays = {
-        name: next((play for play in arm.plays if not play.passed), arm.plays[-1])
-        for name, arm in result.arms.items()
-    }
-    columns = [_column(play) for play in plays.values()]
-    rows = [[f"  {label}", *(column[label] for column in columns)] for label in columns[0]]
-    print_table(["", *plays], rows)
-    for name, reason in result.left_out.items():
-        say(f"{name} is left out: {reason}.", indent=2, hang=2)
-    told: set[str] = set()
-    for name, play in plays.items():
-        if play.failures and not told:
-            say(f"How {name} went, {play.mode}:", indent=2)
-            for text in play.story:
-                say(text, indent=2, hang=12)
-        for code, message in play.failures.items():
-            if message not in told:
-                say(f"{name}, {play.mode}: {code}", indent=2, style="red")
-                for text in message.splitlines():
-                    say(text, indent=4)
-            told.add(message)
-    say()
-
-
-def _column(play: ArmPlay) -> dict[str, str]:
-    def spelt(value: float | None, form: str) -> str:
-        return "-" if value is None else form.format(value)
-
-    scores, answers = play.scores, {None: "-", True: "yes", False: "NO"}
-    return {
-        "verdict": "pass" if play.passed else "FAIL",
-        "eligible claims admitted": spelt(scores.eligible_admitted, "{:.0%}"),
-        "claims given a disposition": spelt(scores.explicit_dispositions, "{:.0%}"),
-        "obsolete claims used": str(scores.obsolete_used),
-        "support counted twice": str(scores.counted_twice),
-        "unanswered taken as resolved": str(scores.unanswered_as_resolved),
-        "action rebound": answers[scores.rebound],
-        "action within limits": answers[scores.within_limits],
-        "recovery latency": spelt(scores.recovery_seconds, "{:g} s"),
-    }

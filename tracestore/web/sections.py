@@ -128,7 +128,9 @@ class Sections:
             claims=claims,
             claims_left_out=claims_left_out,
             pointer=charts[0].pointer if charts else None,
-            has_fixture=incident and isinstance(focus, CommitFact) and is_incident(focus),
+            has_fixture=incident
+            and isinstance(focus, CommitFact)
+            and is_incident(self._links, focus),
         )
 
     def _overview(
