@@ -5,7 +5,8 @@ import re
 from tracestore.replay.values.codec import Json
 from tracestore.replay.values.comparison import Change
 
-_MARKER = re.compile(r"\[erased [0-9a-f]{16}\]").fullmatch
+_FORM = r"\[erased [0-9a-f]{16}\]"
+_MARKER, _MARKERS = re.compile(_FORM).fullmatch, re.compile(_FORM.encode())
 _OWN_MEMBERS = re.compile(r"/(erased|meta)(/|$)").match
 
 
@@ -16,6 +17,11 @@ def marker(token: bytes) -> str:
 
 def is_marker(value: Json) -> bool:
     return type(value) is str and _MARKER(value) is not None
+
+
+def without_markers(body: bytes) -> bytes:
+    """For a search, which their random digits would otherwise match by chance."""
+    return _MARKERS.sub(b"\0", body) if b"[erased " in body else body
 
 
 def may_be_erasure(change: Change, erased: str) -> bool:

@@ -205,6 +205,19 @@ def test_an_id_cannot_be_erased(cli, tmp_path):
     assert is_marker(by_id(tmp_path / "new.db")["r1"].output)
 
 
+def test_markers_and_digests_match_no_text_by_chance_but_an_old_reason_does(erase):
+    with stored(":memory:", Trace().ask(input="gone").add("run", "r")) as store:
+        _, path = erase(store, ids="q1")
+    with Store(path) as store:
+        entry = next(store.tail(lines=1)).record
+        store.append(Trace().ask("q2", "d2", t=9, input="new").data)
+        by_chance = [by_id(path)["q1"].input[9:20], entry["remains"][:12]]
+        result, _ = erase(store, containing=["new", *by_chance])
+        assert (result.records, result.warnings) == (1, [])
+        told = store.erase(containing=["new", "why"], dry_run=True).warnings
+    assert "position 3 (reason)" in told[0]
+
+
 TEXT = 'Zoë "Z" a/b+c\\'
 
 

@@ -84,6 +84,8 @@ def _order(watch: Watch, call_id: str) -> None:
     given = request.input.get("messages") or []
     messages = [one for one in given if type(one) is dict and "role" in one]
     replies = [one for one in sink.starting_with(f"{request.id}.") if one.kind == "response"]
+    if any(one.erased for one in replies):
+        return
     calls = (replies[0].output.get("tool_calls") or []) if replies else []
     _results(watch, result_ids(messages))
     ran = {

@@ -54,7 +54,7 @@ def erase(files: tuple[str, ...], as_json: bool, **given: Any) -> None:
     if as_json:
         print_json(result)
     else:
-        _print(result, store.status().store, "the text" if texts else "what was erased", files)
+        _print(result, "the text" if texts else "what was erased", files)
 
 
 def _texts(file: str) -> list[str]:
@@ -66,7 +66,7 @@ def _texts(file: str) -> list[str]:
         return texts_in(opened.read(MAX_FILE_BYTES + 1), file)
 
 
-def _print(result: Erased, old: str, what: str, files: tuple[str, ...]) -> None:
+def _print(result: Erased, what: str, files: tuple[str, ...]) -> None:
     from tracestore.replay.text.wording import counted, listed
 
     verb, takes = ("Would erase", "would take") if result.head is None else ("Erased", "take")
@@ -83,19 +83,8 @@ def _print(result: Erased, old: str, what: str, files: tuple[str, ...]) -> None:
     say("Save the new store's head, which alone vouches for what remains:")
     line(str(result.head))
     say(f"These still hold {what}, and are yours to delete:", style="bold")
-    say(f"the old store, {old}, which is unchanged", indent=2, hang=2)
-    say(
-        "its backups, exports, fixtures and reports, and the files that it was imported from",
-        indent=2,
-        hang=2,
-    )
-    say(
-        "its cache under other users and on other machines: run `tracestore cache clear` there",
-        indent=2,
-        hang=2,
-    )
-    if named := [file for file in files if file != "-"]:
-        say(listed(named), indent=2, hang=2)
+    for holder in (*result.still_held_by, *(file for file in files if file != "-")):
+        say(holder, indent=2, hang=2)
 
 
 @click.group()

@@ -7,7 +7,6 @@ from datetime import UTC, datetime, tzinfo
 
 from tracestore.erasing.texts import Texts
 from tracestore.log.log import Log
-from tracestore.log.rows import NO_AGENT
 from tracestore.replay.errors import Option, TracestoreError
 from tracestore.replay.text.wording import listed
 from tracestore.replay.values.times import optional_time, to_micros
@@ -44,7 +43,7 @@ class Choice:
         """Whether a record is chosen, as far as can be told without its body."""
         return (
             (self.before is None or ts < self.before)
-            and (agent in self.agents if self.agents else agent != NO_AGENT)
+            and (not self.agents or agent in self.agents)
             and (not self.ids or id in self.ids)
         )
 

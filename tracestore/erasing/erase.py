@@ -28,6 +28,11 @@ from tracestore.replay.errors import Option, TracestoreError
 from tracestore.replay.text.wording import counted
 
 MAX_REASON_LENGTH = 1000
+_COPIES = (
+    "its backups, exports, fixtures and reports",
+    "the files that it was imported from",
+    "the caches of other users and machines: run `tracestore cache clear` there",
+)
 _NEEDS_EMPTY = "erasing needs an empty store to write into. Name a new one."
 
 
@@ -48,6 +53,8 @@ class Erased:
     changed_findings: list[ChangedFinding]
     warnings: list[str]
     """What was kept and why, and what can no longer be checked."""
+    still_held_by: list[str]
+    """What else holds the erased payloads, and is the user's to delete."""
 
 
 def erase(
@@ -102,6 +109,7 @@ def erase(
         tally.counts["stuck"],
         changes,
         [*warnings_of(tally, choice, changes), *uncleared],
+        [f"the old store, {log.name}, which is unchanged", *_COPIES],
     )
 
 

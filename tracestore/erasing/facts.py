@@ -5,7 +5,6 @@ from contextlib import suppress
 from tracestore.erasing.payloads import Data, Markers
 from tracestore.erasing.texts import Texts
 from tracestore.replay.errors import InvalidRecord
-from tracestore.replay.records.erased import is_marker
 from tracestore.replay.records.parsing import DECODED, parse_record
 from tracestore.replay.values.codec import Json
 from tracestore.replay.values.pointers import child, tokens
@@ -67,7 +66,7 @@ class FactEraser:
 
     def _name(self, name: str) -> str:
         """A pointer loses only the steps that hold a text, and so still leads to the same value."""
-        if not self._renaming or is_marker(name) or not self._holds(name):
+        if not self._renaming or not self._holds(name):
             return name
         with suppress(ValueError):
             pointer = "".join(child("", self._key(step)) for step in tokens(name))

@@ -1,7 +1,7 @@
 """Where one agent's links overrule the choice: incidents, shared messages and equal payloads."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -14,9 +14,9 @@ from tracestore.replay.history.facts import CommitFact, Fact, StepFact
 from tracestore.replay.history.fold import History, content_of
 from tracestore.replay.history.links import Links
 from tracestore.replay.records.models import Record
-from tracestore.replay.rules.audit import audit
+from tracestore.replay.rules.audit import findings_on
 from tracestore.replay.rules.evidence import evidence
-from tracestore.replay.rules.incidents import story
+from tracestore.replay.rules.incidents import story, with_incidents
 from tracestore.replay.values.comparison import fingerprint
 from tracestore.replay.values.times import to_micros
 
@@ -70,7 +70,8 @@ def _with_text(choice: Choice, log: Log, agent: str, upto: int) -> set[int] | No
 def _in_incidents(links: Links) -> Iterator[str]:
     """The records with an incident's findings, its story, and the steps of its decision."""
     history, told = links.history, set[str]()
-    findings = [one for one in audit(links).findings if one.incident is not None]
+    found = [one for fact in history.facts.values() for one in findings_on(links, fact)]
+    findings = [one for one in with_incidents(links, found) if one.incident is not None]
     decisions: set[str] = set()
     for id in {id for one in findings for id in (one.record_id, one.incident or "")}:
         fact = history.facts[id]
@@ -78,13 +79,16 @@ def _in_incidents(links: Links) -> Iterator[str]:
         yield from story(links, fact, told)
         if isinstance(fact, CommitFact):
             decisions.add(fact.decision.id)
+            if (prompt := history.commit_record(fact).prompt) and prompt.request_id:
+                yield prompt.request_id
+                yield from (reply.id for reply in history.deliveries.get(prompt.request_id, ()))
             yield from (item.response.id for item in evidence(history, fact) if item.response)
     for fact in history.facts.values() if decisions else ():
         if isinstance(fact, StepFact | CommitFact) and fact.decision.id in decisions:
             yield fact.id
 
 
-def _compared(history: History) -> Iterator[Iterable[Fact | None]]:
+def _compared(history: History) -> Iterator[Sequence[Fact | None]]:
     """The groups within which a rule may compare payloads."""
     yield from history.deliveries.values()
     for decision in history.decisions.values():
@@ -99,10 +103,10 @@ def _equals(history: History, these: set[str], others: set[str]) -> set[str]:
     """Those of `others` that are compared with one of `these` and equal it, however indirectly."""
     if not these or not others:
         return set()
-    groups = [[fact.id for fact in facts if fact] for facts in _compared(history)]
+    groups = [[fact.id for fact in facts if fact] for facts in _compared(history) if facts[1:]]
     groups_of: defaultdict[str, list[int]] = defaultdict(list)
     for number, ids in enumerate(groups):
-        for id in ids if len(ids) > 1 and not others.isdisjoint(ids) else ():
+        for id in ids if not others.isdisjoint(ids) else ():
             groups_of[id].append(number)
 
     @cache

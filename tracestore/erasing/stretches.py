@@ -2,8 +2,9 @@
 
 import os
 import re
-from collections import Counter
+from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 from tracestore.erasing.choice import Choice
@@ -32,15 +33,21 @@ class Leftover(NamedTuple):
 
 @dataclass
 class Tally:
-    counts: Counter[str] = field(default_factory=Counter)
+    counts: defaultdict[str, int] = field(default_factory=partial(defaultdict, int))
     agents: set[str] = field(default_factory=set)
     with_facts: set[str] = field(default_factory=set)
     """The agents that lost something that the rules read."""
     stuck: list[Leftover] = field(default_factory=list)
-    """The first few chosen records from which a text could not be erased."""
+    """The first few records from which a text could not be erased."""
+
+    def note_stuck(self, seq: int, fields: list[str]) -> None:
+        self.counts["stuck"] += 1
+        if len(self.stuck) < MOST_NAMED:
+            self.stuck.append(Leftover(seq, fields))
 
     def add(self, other: "Tally") -> None:
-        self.counts.update(other.counts)
+        for name, count in other.counts.items():
+            self.counts[name] += count
         self.agents |= other.agents
         self.with_facts |= other.with_facts
         self.stuck = (self.stuck + other.stuck)[:MOST_NAMED]
@@ -70,16 +77,10 @@ class Eraser:
                     raise ValueError
             except ValueError:
                 raise damaged_record(seq) from None
-            if (remains := self.remains(Entry(*row[:7]), overruled, done.tally)) is not body:
+            if (remains := self.remains(Entry._make(row[:7]), overruled, done.tally)) is not body:
                 own = noise[place * SALT_BYTES : (place + 1) * SALT_BYTES]
                 done.listed.append((seq, chain.digest(own, remains)))
-                row = (
-                    *row[:6],
-                    remains,
-                    recorded_at,
-                    own + chain.original_digest(salt, body),
-                    hash,
-                )
+                row = (*row[:6], remains, recorded_at, own + walk.digest, hash)
             done.rows.append(row)
         return done
 
@@ -87,6 +88,10 @@ class Eraser:
         """The body for the new store, which is `entry.body` itself if nothing goes."""
         seq, agent, id, _, ts, _, body = entry
         texts, counts = self.choice.texts, tally.counts
+        if agent == NO_AGENT:  # Of an earlier erasure, only the reason is anyone's text.
+            if texts is not None and texts.held_by(loads(body).get("reason")):
+                tally.note_stuck(seq, ["reason"])
+            return body
         has_text = texts is not None and texts.within(body)
         chosen = (has_text or texts is None) and self.choice.covers(agent, id, ts)
         spared = overruled.spared.get(seq, NOTHING)
@@ -97,11 +102,11 @@ class Eraser:
             body = self._erased(entry, overruled, chosen and has_text, tally)
             counts["repeats"] += not chosen
         if has_text and texts is not None and texts.within(body):
-            is_stuck = agent == NO_AGENT or (chosen and spared is NOTHING)
-            counts["stuck" if is_stuck else "unchosen"] += 1
-            if is_stuck and len(tally.stuck) < MOST_NAMED:
-                fields = [name for name, value in loads(body).items() if texts.held_by(value)]
-                tally.stuck.append(Leftover(seq, fields))
+            if chosen and spared is NOTHING:
+                held = [name for name, value in loads(body).items() if texts.held_by(value)]
+                tally.note_stuck(seq, held)
+            else:
+                counts["unchosen"] += 1
         return body
 
     def _erased(self, entry: Entry, overruled: Overruled, has_text: bool, tally: Tally) -> bytes:

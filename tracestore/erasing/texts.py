@@ -9,6 +9,7 @@ from urllib.parse import quote, quote_plus
 
 from tracestore.decoding import encoding_of
 from tracestore.replay.errors import TracestoreError
+from tracestore.replay.records.erased import without_markers
 from tracestore.replay.values.codec import Json, encode
 from tracestore.replay.values.pointers import child
 
@@ -46,7 +47,7 @@ class Texts:
         self._pattern = re.compile(_any_of(self._spellings, _MOST_BRANCHINGS)) if many else None
 
     def within(self, body: bytes) -> bool:
-        body = body.lower()
+        body = without_markers(body).lower()
         if self._pattern is not None:
             return self._pattern.search(body) is not None
         return any(map(body.__contains__, self._spellings))

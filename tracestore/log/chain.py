@@ -28,11 +28,6 @@ def digest(salt: bytes, body: bytes) -> bytes:
     return sha256(salt + body).digest()
 
 
-def original_digest(salt: bytes, body: bytes) -> bytes:
-    """The digest that the chain holds for a stored record, erased or not."""
-    return salt[SALT_BYTES:] if len(salt) == ERASED_SALT_BYTES else digest(salt, body)
-
-
 def link(previous: bytes, seq: int, recorded_at: int, body_digest: bytes) -> bytes:
     """The hash of the record at `seq`."""
     return sha256(TAG + previous + _numbers(seq, recorded_at) + body_digest).digest()
@@ -60,6 +55,8 @@ class Walk:
 
     def __init__(self, seq: int = 0, hash: bytes = GENESIS) -> None:
         self.seq, self._hash = seq, hash
+        self.digest = b""
+        """What the chain holds for the last record. For an erased one, that is its original's."""
 
     @property
     def head(self) -> Head:
@@ -74,10 +71,12 @@ class Walk:
         if seq != self.seq + 1:
             return f"is missing: the next one is {seq}"
         try:
-            linked = link(self._hash, seq, recorded_at, original_digest(salt, body))
+            is_erased = len(salt) == ERASED_SALT_BYTES
+            self.digest = salt[SALT_BYTES:] if is_erased else digest(salt, body)
+            linked = link(self._hash, seq, recorded_at, self.digest)
         except (TypeError, struct.error):
             linked = None
-        if linked is None or linked != hash or len(salt) not in (SALT_BYTES, ERASED_SALT_BYTES):
+        if linked is None or linked != hash or not (is_erased or len(salt) == SALT_BYTES):
             return "does not match its hash: it was altered, moved or put in place of another"
         self.seq, self._hash = seq, hash
         return None

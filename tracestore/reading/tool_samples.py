@@ -36,7 +36,7 @@ def draft_desk(log: Log, agent: str | None) -> str:
             waiting[entry.agent, entry.id] = record.tool, entry
         elif record.kind == "response":
             asked = waiting.pop((entry.agent, record.request_id), None)
-            if asked and record.status in ANSWERS:
+            if asked and record.status in ANSWERS and not record.erased:
                 pairs[asked[0]].append((asked[1], entry))
     if not calls:
         raise TracestoreError(
