@@ -2,20 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 from tracestore.erasing.choice import Choice
-from tracestore.erasing.payloads import NOTHING, Spared
+from tracestore.erasing.payloads import Spared
 from tracestore.erasing.shared_messages import SharedMessages
 from tracestore.log.log import Log
 from tracestore.reading.agent_history import read_agent
-from tracestore.replay.history.facts import CommitFact, Fact, StepFact
+from tracestore.replay.history.facts import CommitFact, Fact, RequestFact, StepFact
 from tracestore.replay.history.fold import History, content_of
 from tracestore.replay.history.links import Links
 from tracestore.replay.records.models import Record
 from tracestore.replay.rules.audit import findings_on
-from tracestore.replay.rules.evidence import evidence
+from tracestore.replay.rules.evidence import evidence, input_of
 from tracestore.replay.rules.incidents import story, with_incidents
 from tracestore.replay.values.comparison import fingerprint
 from tracestore.replay.values.times import to_micros
@@ -55,9 +55,9 @@ def overruled(choice: Choice, log: Log, agent: str, upto: int) -> Overruled:
         return Overruled({}, {seqs[id] for id in repeats})
     whole = chosen.intersection(_in_incidents(links) if choice.keeps_incidents else ())
     chosen -= whole
-    spared = dict.fromkeys(whole, Spared(whole=True)) | sharing.needed(chosen)
-    for id in _equals(history, seqs.keys() - chosen, chosen):
-        spared[id] = spared.get(id, NOTHING)._replace(compared=True)
+    repeated = _equals(history, seqs.keys() - chosen, chosen)
+    spared = dict.fromkeys(whole, Spared(whole=True)) | sharing.needed(chosen - repeated)
+    spared |= dict.fromkeys(repeated, Spared(compared=True))
     return Overruled({seqs[id]: what for id, what in spared.items()}, set())
 
 
@@ -109,9 +109,7 @@ def _equals(history: History, these: set[str], others: set[str]) -> set[str]:
         for id in ids if not others.isdisjoint(ids) else ():
             groups_of[id].append(number)
 
-    @cache
-    def content(id: str) -> Any:
-        return _content(history.record(id))
+    content = cache(partial(_content, history))
 
     @cache
     def untaken(number: int) -> dict[Any, list[str]]:
@@ -131,9 +129,10 @@ def _equals(history: History, these: set[str], others: set[str]) -> set[str]:
     return found
 
 
-def _content(record: Record) -> Any:
-    """None if erasing changes nothing that is compared."""
-    if record.kind == "request":
-        return None if record.input is None else fingerprint(record.input)
+def _content(history: History, id: str) -> Any:
+    """What the rules compare of a request or a response. None if erasing leaves that as it is."""
+    if request := history.find(id, RequestFact):
+        return None if (asked := input_of(history, request)) is None else fingerprint(asked)
+    record = history.record(id)
     is_empty = record.kind != "response" or (record.output is None and not record.claims)
     return None if is_empty else content_of(record)

@@ -7,10 +7,13 @@ from typing import NamedTuple, TypeAlias
 from tracestore.reading.span_roles import role_meta
 from tracestore.replay.records.erased import is_marker, marker
 from tracestore.replay.records.refusals import GATE
+from tracestore.replay.records.shares import MESSAGES, messages_in
 from tracestore.replay.values.codec import Json
 from tracestore.replay.values.comparison import fingerprint
 
 Data: TypeAlias = dict[str, Json]
+
+_MAIN_PAYLOADS = {"request": "input", "response": "output", "outcome": "details"}
 
 
 class Markers:
@@ -47,10 +50,10 @@ def without_payloads(record: Data, markers: Markers, spared: Spared = NOTHING) -
         data["meta"] = {**role_meta(data["meta"], kind), "erased": True}
     if spared.compared:
         return data
-    if kind == "request" and data.get("type") == "model" and _is_prompt(data.get("input")):
+    if kind == "request" and _is_prompt(data, spared):
         data["input"] = _prompt(data["input"], markers, spared)
-    else:
-        _mark(data, markers, "input", "output", "details")
+    elif kind in _MAIN_PAYLOADS:
+        _mark(data, markers, _MAIN_PAYLOADS[kind])
     if "claims" in data:
         data["claims"] = [_claim(dict(claim), markers) for claim in data["claims"]]
     elif kind == "decision":
@@ -68,18 +71,21 @@ def _mark(owner: Data, markers: Markers, *names: str) -> Data:
     return owner
 
 
-def _is_prompt(input: Json) -> bool:
-    return type(input) is dict and type(input.get("messages")) is list
+def _is_prompt(request: Data, spared: Spared) -> bool:
+    may_share = request.get("type") == "model" or "shares" in request or spared != NOTHING
+    return may_share and messages_in(request.get("input")) is not None
 
 
-def _prompt(input: Data, markers: Markers, spared: Spared) -> Data:
+def _prompt(input: Json, markers: Markers, spared: Spared) -> Json:
     """A prompt keeps its shape, as later prompts name its messages by their places."""
     messages = [
         message if spared.messages >> place & 1 else markers.of(message)
-        for place, message in enumerate(input["messages"])
+        for place, message in enumerate(messages_in(input) or ())
     ]
-    others = input.keys() - spared.members - {"messages"}
-    return _mark({**input, "messages": messages}, markers, *others)
+    if type(input) is list:
+        return messages
+    others = input.keys() - spared.members - {MESSAGES}
+    return _mark({**input, MESSAGES: messages}, markers, *others)
 
 
 def _claim(claim: Data, markers: Markers) -> Data:

@@ -1,21 +1,21 @@
 """The messages that kept prompts take from earlier requests, which must then keep them too."""
 
 from collections import defaultdict
-from typing import Any
 
 from tracestore.erasing.payloads import Spared
 from tracestore.replay.records.models import Request
+from tracestore.replay.records.shares import Shares
 
 
 class SharedMessages:
     """Is shown one agent's requests in order. A set of messages is an integer, a bit for each."""
 
     def __init__(self) -> None:
-        self._shares: dict[str, Any] = {}
+        self._shares: dict[str, Shares] = {}
 
     def see(self, request: Request) -> None:
-        if (shares := getattr(request, "shares", None)) is not None:
-            self._shares[request.id] = shares
+        if request.shares is not None:
+            self._shares[request.id] = request.shares
 
     def needed(self, chosen: set[str]) -> dict[str, Spared]:
         """What each of the `chosen` requests holds for a prompt that is not chosen."""
@@ -27,7 +27,7 @@ class SharedMessages:
                 wanted, names = messages[id], names & members[id]
             if shares.request_id in chosen:
                 members[shares.request_id] |= names
-                for run in shares.runs or ():
+                for run in shares.runs:
                     messages[shares.request_id] |= _part(wanted, run.at, run.count) << run.start
         return {
             id: Spared(messages=self._own(id, messages[id]), members=names)
@@ -37,7 +37,7 @@ class SharedMessages:
 
     def _own(self, id: str, wanted: int) -> int:
         """From places in the whole prompt to places among the messages that the request stores."""
-        for run in reversed(self._shares[id].runs or ()) if id in self._shares else ():
+        for run in reversed(self._shares[id].runs) if id in self._shares else ():
             wanted = wanted >> run.at + run.count << run.at | _part(wanted, 0, run.at)
         return wanted
 
