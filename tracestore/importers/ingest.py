@@ -1,34 +1,25 @@
 """Importing files: check all of the input, then append it in short batches."""
 
 import os
-import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from datetime import tzinfo
 
-from pydantic import TypeAdapter, ValidationError
-
 from tracestore.decoding import encoding_of
+from tracestore.importers.appending import append_in_turns, check_agent_name, existing_log
 from tracestore.importers.conflicts import InputFile, Sieve
 from tracestore.importers.formats import AUTO, TRANSCRIPTS, Options, format_named
 from tracestore.importers.otlp.joining import Joiner
 from tracestore.importers.rejects import OPENING, Rejects
-from tracestore.importers.sources import File, open_source
+from tracestore.importers.sources import File, listed_files, open_source, total_size
 from tracestore.importers.spool import Spool
 from tracestore.importers.workers import Workers
 from tracestore.log.log import Log
-from tracestore.log.revisions import revision_of
-from tracestore.log.rows import Row
-from tracestore.log.targets import database_at
-from tracestore.replay.errors import PYTHON, Edge, Option, TracestoreError, extended
-from tracestore.replay.records.fields import MAX_AGENT_LENGTH, AgentName
-from tracestore.replay.text.wording import counted, listed
+from tracestore.replay.errors import PYTHON, Edge, Option, TracestoreError
+from tracestore.replay.text.wording import listed
 from tracestore.replay.values.pointers import tokens
-
-TURN_SECONDS = 0.1
-"""About how long one append may take, and so how long a live writer may have to wait."""
 
 
 @dataclass(frozen=True)
@@ -70,12 +61,11 @@ def ingest(
     call finishes the job. `workers` above 1 starts that many processes for a large file.
     `edge` words the reasons for bad records.
     """
-    one = isinstance(files, str | os.PathLike) or hasattr(files, "read")
-    inputs: list[File] = [files] if one else list(files)  # type: ignore[list-item, arg-type]
+    inputs = listed_files(files)
     edge = edge._replace(offers=("agent", "timezone"))
     options = _checked(Options(format, agent, timezone, keep_unknown, messages, edge))
     with ExitStack() as stack:
-        target, log = (store.target, store) if isinstance(store, Log) else _existing(store, stack)
+        target, log = existing_log(store, stack)
         if skip_bad is not None:
             _refuse_overwriting(skip_bad, inputs, target)
         rejects = stack.enter_context(Rejects(skip=skip_bad is not None))
@@ -92,7 +82,13 @@ def ingest(
             if log is None:
                 log = stack.enter_context(Log(store))  # type: ignore[arg-type]
             converted = all(file.converted for file in read)
-            appended = _append(log, spool, sieve, converted, progress)
+            appended = append_in_turns(
+                log,
+                (row for number in range(spool.size) for row in spool.rows(number)),
+                sieve.new,
+                sieve.differs if converted else None,
+                lambda done, total: progress(total + done, 2 * total),
+            )
         return Ingested(
             appended,
             sieve.present + sieve.new - appended,
@@ -128,22 +124,8 @@ def _checked(options: Options) -> Options:
                 f" {options.messages!r} is not a JSON Pointer. Write it like /traj.",
             ) from None
     if options.agent is not None:
-        try:
-            TypeAdapter(AgentName).validate_python(options.agent)
-        except ValidationError:
-            raise TracestoreError(
-                Option("agent"),
-                f" must be text of 1 to {MAX_AGENT_LENGTH} characters, with no NUL.",
-            ) from None
+        check_agent_name(options.agent, "agent")
     return options
-
-
-def _existing(target: str | os.PathLike[str], stack: ExitStack) -> tuple[str, Log | None]:
-    """Where the store is, and its log if there is one yet."""
-    with closing(database_at(target)) as database:
-        if revision_of(database) is None:
-            return database.target, None
-    return database.target, stack.enter_context(Log(target, create=False))
 
 
 def _refuse_overwriting(skip_bad: str | os.PathLike[str], inputs: list[File], store: str) -> None:
@@ -190,9 +172,7 @@ def _read(
     progress: Callable[[int, int | None], object],
 ) -> tuple[list[InputFile], Counter[str]]:
     """Spool the inputs. Returns them and what they passed over."""
-    paths = [file for file in inputs if isinstance(file, str | os.PathLike)]
-    sizes = [os.path.getsize(path) for path in paths if os.path.isfile(path)]
-    total, done = sum(sizes) if len(sizes) == len(inputs) else None, 0
+    total, done = total_size(inputs), 0
     files: list[InputFile] = []
     passed_over: Counter[str] = Counter()
     understood = False
@@ -229,37 +209,3 @@ def _refuse_nothing(files: list[InputFile], passed_over: Counter[str], rejects: 
             f"Nothing in {listed(file.name for file in files)} gives a record. Found only {seen}. "
             "Import the spans, and any log events with them in the same command."
         )
-
-
-def _append(
-    log: Log,
-    spool: Spool,
-    sieve: Sieve,
-    converted: bool,
-    progress: Callable[[int, int | None], object],
-) -> int:
-    """Append the spool, in turns whose size in bytes follows the speed of the one before."""
-    appended = done = size = 0
-    room = 2.0**20
-    turn: list[Row] = []
-    try:
-        for number in range(spool.size):
-            for row in spool.rows(number):
-                turn.append(row)
-                size += len(row.body)
-                if size >= room or done + len(turn) == sieve.new:
-                    start = time.perf_counter()
-                    appended += log.append(turn, sieve.differs if converted else None).appended
-                    speed = size / max(time.perf_counter() - start, 1e-6)
-                    room = min(max(speed * TURN_SECONDS, room / 2, 2**17), room * 2, 2**23)
-                    done, turn, size = done + len(turn), [], 0
-                    progress(sieve.new + done, 2 * sieve.new)
-    except TracestoreError as error:
-        if not appended:
-            raise
-        raise extended(
-            error,
-            f"\n{counted(appended, 'record')} had been appended by then. Running the same "
-            "import again adds only the rest.",
-        ) from None
-    return appended

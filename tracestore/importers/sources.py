@@ -5,7 +5,7 @@ import os
 import re
 import zlib
 from codecs import EncodedFile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from io import BytesIO, TextIOBase
 from typing import Any, BinaryIO, NamedTuple, TypeAlias
@@ -95,6 +95,18 @@ class Source:
             f"{where}: this document is larger than the limit of {MAX_RECORD_BYTES // 2**20} MiB. "
             "Split it, or store its largest value elsewhere and record where."
         )
+
+
+def listed_files(files: File | Iterable[File]) -> list[File]:
+    one = isinstance(files, str | os.PathLike) or hasattr(files, "read")
+    return [files] if one else list(files)  # type: ignore[list-item, arg-type]
+
+
+def total_size(files: Sequence[File]) -> int | None:
+    """In bytes as stored, or None if one of them is a stream."""
+    paths = [file for file in files if isinstance(file, str | os.PathLike)]
+    sizes = [os.path.getsize(path) for path in paths if os.path.isfile(path)]
+    return sum(sizes) if len(sizes) == len(files) else None
 
 
 @contextmanager
