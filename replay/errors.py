@@ -41,7 +41,9 @@ class Edge(NamedTuple):
         """As in `--format otlp` or `format="otlp"`."""
         name, value = option
         if self.flags:
-            return "--" + name.replace("_", "-") + ("" if value is None else f" {value}")
+            return (
+                "--" + name.rstrip("_").replace("_", "-") + ("" if value is None else f" {value}")
+            )
         given = f'"{value}"' if isinstance(value, str) else "" if value is None else value
         return f"`{name}={given}`"
 

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from tracestore.fixtures.results import ArmResult, FixtureResult, TrialCount
     from tracestore.fixtures.run import run_fixture
     from tracestore.importers.ingest import Ingested
+    from tracestore.importers.reconstruct.rebuild import Reconstructed
     from tracestore.log.erasures import Erasure
     from tracestore.log.errors import Conflict, StoreDamaged, StoreUnavailable
     from tracestore.log.log import Appended, StoreStatus
@@ -130,6 +131,7 @@ __all__ = [
     "PolicySweep",
     "PromptedPlanner",
     "Range",
+    "Reconstructed",
     "Record",
     "Recorder",
     "Reply",
@@ -176,6 +178,7 @@ _MODULES = {
     "fixtures.results": "ArmResult FixtureResult TrialCount",
     "fixtures.run": "run_fixture",
     "importers.ingest": "Ingested",
+    "importers.reconstruct.rebuild": "Reconstructed",
     "log.errors": "Conflict StoreDamaged StoreUnavailable",
     "log.log": "Appended StoreStatus",
     "log.rows": "Head",

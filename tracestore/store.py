@@ -10,7 +10,7 @@ from dataclasses import replace
 from datetime import datetime, tzinfo
 from operator import index
 from os import PathLike
-from typing import TYPE_CHECKING, Any, BinaryIO, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, BinaryIO, Literal, Self, TypeAlias
 
 from tracestore.log.log import Appended, Head, Log, StoreStatus
 from tracestore.log.rows import row_of
@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from tracestore.erasing.erase import Erased
     from tracestore.fixtures.extract import ExtractedFixture
     from tracestore.importers.ingest import Ingested
+    from tracestore.importers.reconstruct.rebuild import Reconstructed
     from tracestore.log.tail import TailEntry
     from tracestore.log.verify import Verification
     from tracestore.reading.audit_report import AuditReport
@@ -117,6 +118,37 @@ class Store:
             messages=messages,
             skip_bad=skip_bad,
             dry_run=dry_run,
+        )
+
+    def reconstruct(
+        self,
+        agent: str | None = None,
+        *,
+        desk: _Path | Mapping[str, Any],
+        fills: _File | Iterable[_File],
+        state: _File | Mapping[str, Any] | None = None,
+        as_: str | None = None,
+        timezone: tzinfo | None = None,
+        dates: Literal["day-first", "month-first"] | None = None,
+        decimal: Literal["point", "comma"] | None = None,
+        dry_run: bool = False,
+        progress: Progress | None = None,
+    ) -> Reconstructed:
+        """Append the agent `as_`, rebuilt from the stored calls of `agent` and a broker's fills."""
+        from tracestore.importers.reconstruct.rebuild import reconstruct
+
+        return reconstruct(
+            self._log,
+            agent,
+            desk=desk,
+            fills=fills,
+            state=state,
+            as_=as_,
+            timezone=timezone,
+            dates=dates,
+            decimal=decimal,
+            dry_run=dry_run,
+            progress=progress,
         )
 
     def records(self, agent: str | None = None, *, known_at: int | None = None) -> Iterator[Record]:

@@ -23,8 +23,8 @@ from tracestore.replay.rules import sources
 from tracestore.replay.rules.cases import CommitCase
 from tracestore.replay.rules.evidence import evidence
 from tracestore.replay.rules.findings import Unchecked
-from tracestore.replay.rules.unchecked import REASONS
-from tracestore.replay.text.wording import counted, listed, shown
+from tracestore.replay.rules.unchecked import REASONS, unchecked_entry
+from tracestore.replay.text.wording import shown
 from tracestore.replay.values.amounts import amount
 from tracestore.replay.values.codec import Json
 from tracestore.replay.values.pointers import MISSING, member, moved, value_at
@@ -247,9 +247,6 @@ class Coverage:
             "no_orders": self._unpromised if self._has_limits and self._unpromised > 1 else 0,
         }
         found["lost_records"] = history.lost
-        for code, (noun, reason) in REASONS.items():
+        for code in REASONS:
             if count := counts.get(code):
-                text = reason.format(
-                    count=counted(count, noun), names=listed(found.get(code, ()), 3)
-                )
-                yield Unchecked(history.agent, code, text)
+                yield unchecked_entry(history.agent, code, found.get(code, ()), count)

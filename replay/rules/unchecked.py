@@ -1,6 +1,60 @@
 """What an audit can fail to check: the noun that each counts, and what to tell the user."""
 
+from collections.abc import Collection
+
+from tracestore.replay.rules.findings import Unchecked
+from tracestore.replay.text.wording import counted, listed
+
 REASONS = {
+    "reconstructed": (
+        "",
+        "This agent was rebuilt from {names}. Its states, and any orders and evidence, are "
+        "inferred. An export has no cancels, and no prices between the agent's own quotes.",
+    ),
+    "close_call": (
+        "order",
+        "The verdict on {count} ({names}) hangs on less than the 2 s by which clocks may differ, "
+        "or on a time with no seconds: a fill lies that near to the order or to its evidence.",
+    ),
+    "missing_prompt": (
+        "order",
+        "The prompt behind {count} ({names}) is missing or cut short, so only the results of the "
+        "same run were taken as evidence. Have the instrumentor put whole messages on its spans.",
+    ),
+    "unread_order": (
+        "order",
+        "The arguments of {count} ({names}) are missing or lack what the desk names, so nothing "
+        "was judged there. Have the instrumentor capture content, and check `effects`.",
+    ),
+    "paused_order": (
+        "order",
+        "No span shows {count} ({names}) going out after the wait for approval, so nothing was "
+        "judged there. Some instrumentors do not trace a run that is resumed.",
+    ),
+    "unjoined_fill": (
+        "fill",
+        "Could not join {count} ({names}) with any order, so each counts as a trade from outside.",
+    ),
+    "unjoined_order": (
+        "order",
+        "Could not join {count} ({names}) with any fill. An order that was cancelled, or that is "
+        "still open, looks the same as one whose fills are not in the export.",
+    ),
+    "guessed_join": (
+        "fill",
+        "No id joins {count} ({names}) with an order, so each went to the latest order that it "
+        "fits. Name `order_id` under [fills] and for the order's tool.",
+    ),
+    "clocks_differ": (
+        "fill",
+        "The export puts {count} ({names}) more than 2 s before the order that each names, so the "
+        "clocks differ by more than was allowed for, and other fills may be out of place.",
+    ),
+    "unexplained_holding": (
+        "pointer",
+        "Tools showed holdings at {count} ({names}) that the fills never add up to. If the opening "
+        "state is wrong or the export lacks fills, so are the findings there.",
+    ),
     "no_state": (
         "",
         "No state is recorded, so stale claims, outdated actions, limits and fills were not "
@@ -155,3 +209,10 @@ REASONS = {
         "The times of {count} were made up on import, so they say nothing about latency.",
     ),
 }
+
+
+def unchecked_entry(agent: str, code: str, names: Collection[object], count: int = 0) -> Unchecked:
+    """`count` is needed only where it is not the number of names."""
+    noun, reason = REASONS[code]
+    text = reason.format(count=counted(count or len(names), noun), names=listed(names, 3))
+    return Unchecked(agent, code, text)

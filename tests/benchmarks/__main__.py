@@ -25,6 +25,7 @@ TOPICS = [
     "recording",
     "adapters",
     "otlp",
+    "reconstruct",
     "planning",
     "erasing",
 ]

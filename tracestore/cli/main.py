@@ -14,6 +14,7 @@ _COMMANDS = {
     "demo": "demo",
     "desk": "desk",
     "ingest": "ingest",
+    "reconstruct": "reconstruct",
     "agents": "investigate",
     "audit": "audit",
     "timeline": "investigate",

@@ -6,6 +6,7 @@ from operator import index
 from tracestore.log.errors import StoreDamaged, damaged_record
 from tracestore.log.log import Log
 from tracestore.log.rows import Entry
+from tracestore.reading.import_notes import ImportNotes
 from tracestore.reading.span_runs import SpanRuns
 from tracestore.replay.errors import NewerFormat, TracestoreError, nearest
 from tracestore.replay.history.facts import Fact
@@ -46,7 +47,7 @@ def read_agent(
     Bodies stay in the log until asked for. `see` is shown each record's position and outline, in
     the agent's order. Raises TracestoreError if the log had no such agent then.
     """
-    runs = SpanRuns()
+    runs, notes = SpanRuns(), ImportNotes()
 
     def load(id: str) -> Record:
         entry = log.find(agent, id)
@@ -54,14 +55,16 @@ def read_agent(
             raise StoreDamaged(f"{log.name} has lost track of {id}. Run `tracestore verify`.")
         return runs.regrouped(record_in(entry))
 
+    def read(entry: Entry) -> tuple[int, Record, bytes]:
+        notes.see(outline := record_in(entry, read_outline), entry.body)
+        return entry.seq, outline, entry.body
+
     history, upto = History(agent, load), position(log, known_at)
-    entries = log.ordered(agent, upto=upto)
-    stored = ((entry.seq, record_in(entry, read_outline), entry.body) for entry in entries)
-    for seq, outline in runs.read(stored):
+    for seq, outline in runs.read(map(read, log.ordered(agent, upto=upto))):
         history.add(outline)
         if see:
             see(seq, outline)
-    history.import_gaps = {"dropped_attributes": runs.stripped}
+    history.import_gaps = {**notes.gaps(), "dropped_attributes": runs.stripped}
     if not history.facts:
         log.require_agent(agent, upto)
     return Links(history)

@@ -7,7 +7,7 @@ from tracestore.replay.records.models import ResponseStatus
 from tracestore.replay.values.codec import Json
 
 _FAILED = {"gen_ai.tool.status": "error", "langfuse.observation.level": "ERROR"}
-_DEFERRED = "pydantic_ai.tool.deferral.name"
+DEFERRED = "pydantic_ai.tool.deferral.name"
 """The tool has not run: it waits for approval, or is left to another system."""
 _FINISHES = ("gen_ai.response.finish_reasons", "llm.finish_reason", "ai.response.finishReason")
 _CUT_SHORT = {"length", "max_tokens", "max_output_tokens", "content_filter", "incomplete"}
@@ -25,7 +25,7 @@ def failure_of(attributes: Attributes) -> str | None:
 
 
 def tool_status(attributes: Attributes, output: Json, scope: Json) -> ResponseStatus:
-    if _DEFERRED in attributes:
+    if DEFERRED in attributes:
         return "inconclusive"
     if type(output) is str:
         return "error" if _PRINTED_FAILURE(output[-1000:]) else "complete"
@@ -33,18 +33,19 @@ def tool_status(attributes: Attributes, output: Json, scope: Json) -> ResponseSt
         return "complete"
     # MCP marks a result, and Google's ADK follows Gemini in giving a failure the key `error`.
     failed = output.get("isError") is True or (scope == "gcp.vertex.agent" and output.get("error"))
-    return "error" if failed or _is_failed_tool_message(output) else "complete"
+    handled = (tool_message_in(output) or {}).get("status") == "error"
+    return "error" if failed or handled else "complete"
 
 
-def _is_failed_tool_message(output: Json) -> bool:
-    """LangChain's answer to an error that it handled, which each instrumentation wraps its way."""
+def tool_message_in(output: Json) -> Attributes | None:
+    """The LangChain ToolMessage in a tool's output. Each instrumentation wraps it its own way."""
     for _ in range(4):
         if type(output) is not dict:
             break
         if "tool_call_id" in output:
-            return bool(output.get("status") == "error")
+            return output
         output = next((output[name] for name in _WRAPPERS if name in output), None)
-    return False
+    return None
 
 
 def model_status(attributes: Attributes, output: Json) -> ResponseStatus:
