@@ -1,6 +1,7 @@
 """The flight recorder for AI agents that act while the world changes under them.
 
-The public names are those in `__all__`; submodules are private. Each is imported when first used.
+The public names are those in `__all__`, with `adapters`;
+other submodules are private. Each is imported when first used.
 """
 
 from importlib import import_module
@@ -221,6 +222,8 @@ _MODULES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "adapters":
+        return import_module("tracestore.adapters")
     for module, names in _MODULES.items():
         if name in names.split():
             home = import_module(f"tracestore.{module}")

@@ -7,6 +7,7 @@ from typing import Any
 from tracestore.replay.history.facts import CommitFact, Fact, RefusalFact, RequestFact
 from tracestore.replay.history.fold import History, is_whole_answer
 from tracestore.replay.records.models import (
+    Claim,
     Decision,
     Outcome,
     Request,
@@ -18,6 +19,7 @@ from tracestore.replay.records.models import (
 from tracestore.replay.records.prompts import own_messages
 from tracestore.replay.text.wording import counted, duration, effects_text, listed, shown, went
 from tracestore.replay.values.comparison import diff
+from tracestore.replay.values.pointers import tokens
 
 
 def summary(history: History, fact: Fact) -> str:
@@ -55,9 +57,15 @@ def _response(record: Response, history: History) -> str:
         one for one in record.claims or () if one.text or not is_whole_answer(one.id, one.type)
     ]
     if named:
-        said = (shown(claim.text) if claim.text else claim.id for claim in named)
-        return f"{text}: {listed(said, 3)}"
+        return f"{text}: {listed(map(_claim, named), 3)}"
     return text if record.output is None else f"{text}: {shown(record.output)}"
+
+
+def _claim(claim: Claim) -> str:
+    if claim.shows is not None and not claim.text:
+        where = f"the rest of {claim.shows}" if "*" in tokens(claim.shows) else claim.shows
+        return f"{shown(claim.value)} at {where}"
+    return shown(claim.text) if claim.text else claim.id
 
 
 def _decision(record: Decision, history: History) -> str:

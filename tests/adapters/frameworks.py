@@ -18,7 +18,7 @@ INSTRUCTIONS = "You trade for a small desk."
 
 
 @functools.cache
-def _clients(url):
+def clients(url):
     """The server closes each connection, so a client can serve one event loop after another."""
     import openai
 
@@ -42,7 +42,7 @@ class Driver:
         self.saved = saved
         """The conversation so far. Give it to another driver, to go on after a restart."""
         self.paused = False
-        self.build(_clients(url), model, tools, rec)
+        self.build(clients(url), model, tools, rec)
 
     def turn(self, text="Trade."):
         """Run until the model answers or waits for approval. `None` approves, and goes on."""
@@ -52,13 +52,13 @@ class Driver:
 class LangChain(Driver):
     modes = (*Driver.modes, "sync_stream")
 
-    def build(self, clients, model, tools, rec):
+    def build(self, both, model, tools, rec):
         from langchain.agents import create_agent, middleware
         from langchain_openai import ChatOpenAI
         from langgraph.checkpoint.memory import InMemorySaver
 
-        sync, waiting = clients
-        chat = ChatOpenAI(
+        sync, waiting = both
+        self.model = ChatOpenAI(
             model=model,
             api_key="none",
             base_url=str(sync.base_url),
@@ -73,7 +73,7 @@ class LangChain(Driver):
         self.saved = self.saved or InMemorySaver()
         self.config = {"configurable": {"thread_id": model}}
         self.agent = create_agent(
-            chat,
+            self.model,
             [self._tool(tool) for tool in tools],
             system_prompt=INSTRUCTIONS,
             middleware=layers,
@@ -127,14 +127,14 @@ class LangChain(Driver):
 class PydanticAI(Driver):
     modes = (*Driver.modes, "sync_stream")
 
-    def build(self, clients, model, tools, rec):
+    def build(self, both, model, tools, rec):
         from pydantic_ai import Agent, DeferredToolRequests, ModelRetry, Tool
         from pydantic_ai.models.openai import OpenAIChatModel
         from pydantic_ai.providers.openai import OpenAIProvider
         from pydantic_ai.toolsets import AbstractToolset
 
         self.agent = Agent(
-            OpenAIChatModel(model, provider=OpenAIProvider(openai_client=clients[1])),
+            OpenAIChatModel(model, provider=OpenAIProvider(openai_client=both[1])),
             instructions=INSTRUCTIONS,
             tools=[
                 Tool(_raising(f, ModelRetry), requires_approval=f.__name__ in self.approve)
@@ -186,7 +186,7 @@ class PydanticAI(Driver):
 
 
 class OpenAIAgents(Driver):
-    def build(self, clients, model, tools, rec):
+    def build(self, both, model, tools, rec):
         from agents import Agent, OpenAIChatCompletionsModel, function_tool
         from agents.mcp import MCPServer
 
@@ -198,7 +198,7 @@ class OpenAIAgents(Driver):
         self.agent = Agent(
             name="trader",
             instructions=INSTRUCTIONS,
-            model=OpenAIChatCompletionsModel(model, clients[1]),
+            model=OpenAIChatCompletionsModel(model, both[1]),
             tools=[
                 function_tool(
                     f, needs_approval=f.__name__ in self.approve, failure_error_function=told

@@ -15,6 +15,9 @@ def test_it_tells_the_story_twice_and_its_commands_work(cli, tmp_path, monkeypat
         assert "late" in episode["failed_arms"]["recorded"]
         assert episode["failed_arms"]["reference"] == []
     assert tour["live"]["failed_arms"] == {"naive": ["late"], "fixed": []}
+    loop = tour["tool_loop"]
+    assert (loop["sent"], loop["sent_with_enforce"]) == ([40], [10])
+    assert all(word in loop["cause"] for word in ("get_positions", "F-1", "130"))
 
     agent = tmp_path / "tracestore-demo" / "agent.py"
     agent.write_text(edited := agent.read_text() + "# Mine.\n")

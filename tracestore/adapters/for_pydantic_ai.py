@@ -98,7 +98,7 @@ class _RecordedModel(WrapperModel):
     ) -> parts.ModelResponse:
         async with self._call(messages, model_request_parameters) as call:
             if call.instead is not None:
-                return _replayed(call.instead, self.model_name)
+                return replayed(call.instead, self.model_name)
             sent = _marked(messages, call)
             response = await super().request(sent, model_settings, model_request_parameters)
             _heard(call, response)
@@ -115,7 +115,7 @@ class _RecordedModel(WrapperModel):
         parameters = model_request_parameters
         async with self._call(messages, parameters) as call:
             if call.instead is not None:
-                whole = _replayed(call.instead, self.model_name)
+                whole = replayed(call.instead, self.model_name)
                 yield CompletedStreamedResponse(
                     whole, model_request_parameters=parameters, replay_events=True
                 )
@@ -186,7 +186,7 @@ def _heard(call: ModelCall, response: parts.ModelResponse) -> None:
         call.replied(_reply(response), response.usage.input_tokens, response.usage.output_tokens)
 
 
-def _replayed(reply: Message, model: str) -> parts.ModelResponse:
+def replayed(reply: Message, model: str | None) -> parts.ModelResponse:
     text = messages.text_of(reply)
     said: list[parts.ModelResponsePart] = [parts.TextPart(text)] if text else []
     for one in reply.get("tool_calls", ()):

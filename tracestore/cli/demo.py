@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 )
 @json_option
 def demo(out: str, as_json: bool) -> None:
-    """See a late answer cause a bad trade, and become a test.
+    """See a stale answer cause a bad trade, and become a test.
 
     It makes a store of its own, whatever --db and TRACESTORE_DB say.
     """
@@ -35,11 +35,15 @@ def demo(out: str, as_json: bool) -> None:
     if as_json:
         print_json(tour)
         return
-    say("1. Sample traces, audited. Each incident became a fixture.", style="bold")
+    loop = tour.tool_loop
+    say("1. A model in a tool loop, just now. A fill landed while it thought.", style="bold")
+    say(loop.cause, indent=2, hang=2)
+    gated = f"with enforce that is not sent; it reads again, and buys {loop.sent_with_enforce[0]}"
+    say(f"-> {gated}", indent=4, hang=3, style="cyan")
+    say()
+    say("2. Sample traces and a live agent. Each incident became a fixture.", style="bold")
     for episode in tour.samples:
         _print_episode(episode)
-    say()
-    say("2. A live asyncio agent, just now. A fill landed while its tool ran.", style="bold")
     _print_episode(tour.live)
     say("The fix: check d.admit(answer).usable, and d.rebind() before acting.", indent=4)
     say()
@@ -48,7 +52,7 @@ def demo(out: str, as_json: bool) -> None:
 
 
 def _print_episode(episode: Chapter) -> None:
-    title = "" if episode.name == "live" else f"{episode.name.replace('_', ' ').capitalize()}: "
+    title = f"{episode.name.replace('_', ' ').capitalize()}: "
     say(title + (episode.cause or f"{episode.agent} has no incident."), indent=2, hang=2)
     verdicts = [
         f"{handler} FAILS ({', '.join(arms)})" if arms else f"{handler} passes every arm"

@@ -6,7 +6,7 @@ from importlib.resources import files
 from io import BytesIO
 from pathlib import Path
 
-from tracestore.demo import agent
+from tracestore.demo import agent, tool_loop
 from tracestore.fixtures.run import Handler, run_fixture
 from tracestore.replay.errors import TracestoreError
 from tracestore.replay.values.codec import loads
@@ -30,10 +30,21 @@ class Chapter:
 
 
 @dataclass(frozen=True, slots=True)
+class ToolLoop:
+    """A model's bad order, and the sizes that it sent without the gate and with it."""
+
+    agent: str
+    cause: str
+    sent: list[int]
+    sent_with_enforce: list[int]
+
+
+@dataclass(frozen=True, slots=True)
 class Tour:
     store: str
     samples: list[Chapter]
     live: Chapter
+    tool_loop: ToolLoop
 
 
 def run_demo(folder: Path) -> Tour:
@@ -50,9 +61,18 @@ def run_demo(folder: Path) -> Tour:
         asyncio.run(agent.main(str(path)))
         steps: dict[str, Handler] = {"naive": agent.naive, "fixed": agent.fixed}
         live = _episode(store, "live", _LIVE_AGENT, folder / "fixtures" / "live", steps)
+        loop = _tool_loop(store, str(path))
     if not (copy := folder / "agent.py").exists():
         copy.write_bytes((files("tracestore.demo") / "agent.py").read_bytes())
-    return Tour(str(path), samples, live)
+    return Tour(str(path), samples, live, loop)
+
+
+def _tool_loop(store: Store, path: str) -> ToolLoop:
+    """Each demo has agents of its own, since a real agent's state goes on from run to run."""
+    who = f"trader-{sum(one.agent.startswith('trader-') for one in store.agents()) + 1}"
+    sent = tool_loop.trade(path, who, enforce=False)
+    gated = tool_loop.trade(path, f"gated-{who}", enforce=True)
+    return ToolLoop(who, store.audit(who).incidents[0].cause, sent, gated)
 
 
 def _claim(folder: Path) -> None:
