@@ -176,3 +176,41 @@ def test_an_adapter_needs_a_desk_and_a_desk_is_checked_first(tmp_path):
     with Recorder(tmp_path / "traces.db", agent="a") as rec:
         with pytest.raises(TracestoreError, match="desk="):
             adapters.pydantic_ai(rec)
+
+
+def test_a_graph_that_is_built_by_hand_and_pauses_inside_its_order_tool(trading):
+    from langchain_core.messages import AIMessage
+    from langgraph.checkpoint.memory import InMemorySaver
+    from langgraph.graph import START, MessagesState, StateGraph
+    from langgraph.prebuilt import ToolNode, tools_condition
+    from langgraph.types import Command, interrupt
+
+    def place_order(symbol: str, qty: float) -> dict:
+        """Buy, once a person agrees."""
+        interrupt("May I?")
+        return {"order_id": desk.broker.venue.submit(symbol, qty).id}
+
+    def model(state):
+        desk.results = [one.content for one in state["messages"] if one.type == "tool"]
+        calls = [
+            {"id": f"{one['name']}-{len(desk.results)}", "name": one["name"]}
+            | {"args": json.loads(one["arguments"])}
+            for one in next(replies, [])
+        ]
+        return {"messages": [AIMessage("", tool_calls=calls)]}
+
+    desk = trading("langchain", enforce=True)
+    replies = iter([[positions(), risk(5)], [order(5)]] * 2)
+    tools = [*desk.broker.tools()[:-1], place_order]
+    node = ToolNode(tools, wrap_tool_call=adapters.langchain(desk.rec).wrap_tool_call)
+    graph = StateGraph(MessagesState).add_node(model).add_node("tools", node)
+    graph.add_edge(START, "model").add_edge("tools", "model")
+    agent = graph.add_conditional_edges("model", tools_condition).compile(InMemorySaver())
+    config = {"configurable": {"thread_id": "1"}}
+    agent.invoke({"messages": ["Trade."]}, config)
+    assert desk.rec.orders() == []
+    desk.broker.outside_fill("ACME", 12)
+    agent.invoke(Command(resume=True), config)
+    agent.invoke(Command(resume=True), config)
+    assert [refused(desk.results[2]), desk.broker.sent] == [True, [("ACME", 5)]]
+    assert "unrecorded_result" not in desk.unchecked()

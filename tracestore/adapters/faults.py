@@ -10,21 +10,19 @@ logger = logging.getLogger("tracestore")
 class Guard:
     """A `with` block whose exception is logged and not raised. `purpose` follows "could not"."""
 
-    __slots__ = ("_core", "_purpose", "failed")
+    __slots__ = ("_core", "_purpose")
 
     def __init__(self, core: Core, purpose: str) -> None:
         self._core, self._purpose = core, purpose
-        self.failed = False
 
     def __enter__(self) -> "Guard":
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
-        self.failed = isinstance(error, Exception)
-        if self.failed:
+        if isinstance(error, Exception):
             # Its message may quote what the redaction hook would have removed.
             detail = None if self._core.journal.redact else error
             said = "Agent %s could not %s (%s)."
             name = type(error).__name__
             logger.error(said, self._core.agent, self._purpose, name, exc_info=detail)
-        return self.failed
+        return isinstance(error, Exception)

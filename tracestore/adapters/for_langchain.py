@@ -32,7 +32,7 @@ class Recording(AgentMiddleware[Any, Any, Any]):
 
     def __init__(self, watch: Watch) -> None:
         self._watch, self._lock = watch, threading.Lock()
-        self._runs: dict[tuple[weakref.ref[Any], str], AgentRun] = {}
+        self._runs = weakref.WeakKeyDictionary[Any, dict[str, AgentRun]]()
         self._schemas: dict[int, tuple[BaseTool, Message]] = {}
 
     @property
@@ -83,16 +83,27 @@ class Recording(AgentMiddleware[Any, Any, Any]):
             arguments = messages.with_defaults(asked["args"], properties)
             return messages.tool_call(asked["id"], asked["name"], arguments)
 
-        return ToolCall(self._run(request.runtime), request.tool_call["name"], describe, _stop)
+        def history() -> list[Message]:
+            state = request.state
+            held = (
+                state.get("messages")
+                if isinstance(state, dict)
+                else getattr(state, "messages", state)
+            )
+            return [_message(one) for one in held or () if isinstance(one, BaseMessage)]
+
+        run, name = self._run(request.runtime), request.tool_call["name"]
+        return ToolCall(run, name, describe, _stop, history)
 
     def _run(self, runtime: Any) -> AgentRun:
         """A graph makes a stream writer for each run, and lets it go when that run is over."""
         with self._lock, self._watch.guard("tell one run from another"):
-            for key in [key for key, run in self._runs.items() if run.over or not key[0]()]:
-                self._runs.pop(key).end("the run raised, paused or was ended by a tool")
             within = get_config()["configurable"].get("checkpoint_ns", "").rpartition("|")[0]
-            key = weakref.ref(runtime.stream_writer), within
-            return self._runs.get(key) or self._runs.setdefault(key, AgentRun(self._watch))
+            runs = self._runs.setdefault(writer := runtime.stream_writer, {})
+            if within not in runs or runs[within].over:
+                run = runs[within] = AgentRun(self._watch)
+                weakref.finalize(writer, self._watch.memory.endings.append, run.close)
+            return runs[within]
         return AgentRun(self._watch)
 
     def _prompt(self, request: ModelRequest[Any]) -> Prompt:

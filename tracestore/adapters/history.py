@@ -67,7 +67,9 @@ def _openai_agents(messages: list[Message]) -> list[Any]:
     items: list[Any] = []
     for message in messages:
         if (id := message.get("tool_call_id")) is not None:
-            items.append({"type": "function_call_output", "call_id": id, "output": message["content"]})
+            items.append(
+                {"type": "function_call_output", "call_id": id, "output": message["content"]}
+            )
         elif message["role"] != "assistant":
             items.append({"role": message["role"], "content": message["content"]})
         elif text := text_of(message):

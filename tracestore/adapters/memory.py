@@ -1,6 +1,7 @@
 """The calls that a recorder's models have asked for, and their results, by tool-call id."""
 
-from collections import OrderedDict
+from collections import OrderedDict, deque
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, Generic, TypeVar
 
@@ -11,7 +12,7 @@ from tracestore.replay.desk.evidence import PromptEvidence, Result
 from tracestore.replay.desk.outputs import readings
 from tracestore.replay.values.comparison import fingerprint
 
-MOST_CALLS, MOST_CONVERSATIONS = 20_000, 1000
+MOST_CALLS, MOST_CONVERSATIONS = 10_000, 1000
 """What is older is read from the log again when a prompt holds it."""
 _MOST_ALIKE = 2000
 
@@ -72,6 +73,11 @@ class Reply:
     orders: list[str] = field(default_factory=list)
     """The commits of those that were made."""
 
+    @property
+    def key(self) -> object:
+        """What tells it from other replies, in any process if it was recorded."""
+        return self.id or id(self)
+
 
 @dataclass(eq=False, slots=True)
 class Asked:
@@ -119,6 +125,8 @@ class CallMemory:
         """What stands in a conversation whose messages the provider holds, by its name there."""
         self.decisions = Recent[int, str](MOST_CONVERSATIONS)
         """By the hash of a conversation that has no name and no tool calls, its last decision."""
+        self.endings: deque[Callable[[], object]] = deque()
+        """Each ends a run that is over. A finalizer may add one without the lock."""
 
     def with_id(self, call_id: str) -> CallsWithId:
         return self.calls.get(call_id) or self.calls.put(call_id, CallsWithId())

@@ -100,7 +100,9 @@ class ModelCall:
         watch, decision, messages = self._watch, self.run.decision, prompt.messages
         with decision.journal.lock:
             self._reading, results = read_prompt(watch, messages, prompt.follows, self.run.asked)
-            self.run.unrecorded = self._reading.unrecorded
+            unrecorded = self.run.unrecorded = self._reading.unrecorded
+            hosted = (f"any result of the provider's own tool {name}" for name in prompt.hosted)
+            unrecorded += [name for name in hosted if name not in unrecorded]
             marks = staleness.marks(decision, self._reading, results) if watch.marks_stale else {}
             names = self._names(prompt, results)
             decision.rebind()

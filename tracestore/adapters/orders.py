@@ -27,7 +27,7 @@ class Order:
         self._reply = reply = asked.reply if asked else Reply(None, None)
         self._reading = reply.reading
         self._cited = (
-            self._reading.evidence.cited(tool, arguments, reply.id) if self._reading else []
+            self._reading.evidence.cited(tool, arguments, reply.key) if self._reading else []
         )
         self.repeats = asked.result if asked and asked.result and asked.result.receipt else None
         """The result of the very same call, if the framework is running that a second time."""
@@ -89,7 +89,7 @@ class Order:
                 result.commit_id = self.commit_id
                 result.receipt = shown(output, 500) if said == "accepted" else None
                 for evidence, _ in self._cited:
-                    evidence.served = evidence.served or self._reply.id
+                    evidence.served = evidence.served or self._reply.key
             if not failed:
                 self._dealt_with()
         recorder_on(core).fill(
@@ -99,7 +99,7 @@ class Order:
     def _dealt_with(self) -> None:
         """Let go of the prompt after the reply's last order. The log has it for a second try."""
         self._reply.waiting -= 1
-        if self._reply.waiting <= 0:
+        if self._reply.waiting <= 0 and self._reply.id:
             self._reply.reading = None
 
     def _standing(self) -> list[str]:

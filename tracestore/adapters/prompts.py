@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from tracestore.adapters.memory import Asked, Reading, Recorded
+from tracestore.adapters.memory import Asked, Reading, Recorded, Reply
 from tracestore.adapters.messages import Message
 from tracestore.adapters.watch import Watch
 from tracestore.replay.desk.evidence import PromptEvidence
@@ -51,6 +51,17 @@ def read_prompt(
             group = reply
     evidence = PromptEvidence(watch.desk, replies)
     return Reading(evidence, replies, unrecorded[-MOST_UNRECORDED:]), found
+
+
+def assume_reply(watch: Watch, messages: Sequence[Message], call_id: str) -> None:
+    """Take the messages before the one that asks for a call as its prompt. Hold the lock."""
+    for place in reversed(range(len(messages))):
+        calls = messages[place].get("tool_calls", ())
+        if any(call["id"] == call_id for call in calls):
+            reply = Reply(None, read_prompt(watch, messages[:place], None, {})[0])
+            for call in calls:
+                watch.memory.with_id(call["id"]).asked = Asked(call["name"], reply)
+            return
 
 
 def _results(messages: Sequence[Message]) -> Iterator[tuple[int, Message | None, Message]]:

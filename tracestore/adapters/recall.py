@@ -37,23 +37,30 @@ def start_order(watch: Watch, call_id: str) -> None:
 
 
 def _results(watch: Watch, call_ids: Sequence[str]) -> None:
-    for id in unknown(watch, call_ids):
+    """The latest first, as those are the ones that count."""
+    answered: set[object] = set()
+    for id in reversed(unknown(watch, call_ids)):
         records, found = watch.core.journal.sink.starting_with(call_prefix(id)), CallsWithId()
-        for result, output in _recorded(watch, records):
+        for result, output in _recorded(watch, records, answered if len(records) == 2 else None):
             found.add(result, output)
         with watch.core.journal.lock:
             if watch.memory.calls.get(id) is None:
                 watch.memory.calls.put(id, found)
 
 
-def _recorded(watch: Watch, records: Sequence[Record]) -> Iterable[tuple[Recorded, object]]:
+def _recorded(
+    watch: Watch, records: Sequence[Record], answered: set[object] | None = None
+) -> Iterable[tuple[Recorded, object]]:
     requests = {record.id: record for record in records if record.kind == "request"}
     for response in records:
         if response.kind == "response" and (request := requests.pop(response.request_id, None)):
-            yield _result(watch, request, response), response.output
+            yield _result(watch, request, response, answered), response.output
 
 
-def _result(watch: Watch, request: Request, response: Response) -> Recorded:
+def _result(
+    watch: Watch, request: Request, response: Response, later: set[object] | None
+) -> Recorded:
+    """`later` gathers the questions that later results answer, for which no state is rebuilt."""
     arguments = request.input if type(request.input) is dict else {}
     result = Recorded(request.tool, arguments, response.id, decision_id=request.decision_id)
     tool, answered = watch.desk.tools.get(request.tool), response.status in ANSWERS
@@ -63,7 +70,11 @@ def _result(watch: Watch, request: Request, response: Response) -> Recorded:
         result.receipt = shown(response.output, 500) if status == "accepted" else None
     elif tool and tool.is_evidence:
         sent = Sent(request.id)
-        sent.read(request, watch.core.calls.past.numbered(request.snapshot_version))
+        question = request.tool, *watch.desk.subject(arguments).items()
+        version = None if later and question in later else request.snapshot_version
+        sent.read(request, watch.core.calls.past.numbered(version))
+        if later is not None and answered:
+            later.add(question)
         noted = Noted(pair=(response, response))
         result.delivery = slim(Delivery(response.id, response.status, sent, noted, 0))
         result.claims = dict.fromkeys(claim.id for claim in response.claims or ())

@@ -31,6 +31,8 @@ class AgentRun:
     def _opened(self) -> tuple[DecisionCore, Commits]:
         with self.watch.core.journal.lock:
             if self._open is None:
+                while self.watch.memory.endings:
+                    self.watch.memory.endings.popleft()()
                 decision = DecisionCore(self.watch.core)
                 self._open = decision, Commits(decision)
             return self._open

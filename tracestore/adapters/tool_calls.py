@@ -8,6 +8,7 @@ from tracestore.adapters import recall
 from tracestore.adapters.memory import Asked, Recorded, slim
 from tracestore.adapters.messages import Message, Returned
 from tracestore.adapters.orders import UNJUDGED, Order
+from tracestore.adapters.prompts import assume_reply, result_ids
 from tracestore.adapters.runs import AgentRun
 from tracestore.recorder.answers import Answer, delivery_of
 from tracestore.recorder.calls import CallCore
@@ -39,7 +40,10 @@ class ToolCall:
         name: str,
         describe: Callable[[], Message],
         stop: Callable[[BaseException], Stop],
+        history: Callable[[], list[Message]] = list,
     ) -> None:
+        """`history` gives the run's messages, which stand for a prompt that was not recorded."""
+        self._history, self._messages = history, list[Message]()
         self._run, self._name, self._describe, self._stop = run, name, describe, stop
         self._watch, self._core = run.watch, run.watch.core
         self._tool = run.watch.desk.tools.get(name)
@@ -127,7 +131,9 @@ class ToolCall:
             with self._core.journal.lock:
                 asked = self._asked()
             if self._is_order and not (asked and asked.reply.reading):
+                self._messages = self._history()
                 recall.start_order(self._watch, self._id)
+                recall.start_results(self._watch, result_ids(self._messages))
                 self._run.asked.pop(self._id, None)
                 return True
         return False
@@ -135,6 +141,8 @@ class ToolCall:
     def _new_order(self) -> Order:
         assert self._tool is not None
         with self._core.journal.lock:
+            if not (asked := self._asked()) or not asked.reply.reading:
+                assume_reply(self._watch, self._messages, self._id)
             self._order = Order(self._run, self._tool, self._arguments, self._asked())
         return self._order
 
