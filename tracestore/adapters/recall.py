@@ -88,7 +88,8 @@ def _order(watch: Watch, call_id: str) -> None:
     step = records[steps[-1]] if steps else None
     if not isinstance(step, Decision) or not step.prompt or not step.prompt.request_id:
         return
-    request = sink.find(step.prompt.request_id)
+    asked = sink.find(step.prompt.request_id)
+    request = asked and Prompts(sink.find).whole(asked)
     if not isinstance(request, Request) or type(request.input) is not dict:
         return
     request = Prompts(sink.find).whole(request)
