@@ -1,6 +1,7 @@
 """Reads a desk from a TOML file or a dict."""
 
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from decimal import Decimal
@@ -23,26 +24,38 @@ def read_desk(source: DeskSource) -> Desk:
     if not isinstance(source, str | os.PathLike):
         raise TracestoreError(f"A desk is a file's path or a dict, not a {type(source).__name__}.")
     try:
-        return parse_desk(_toml(source))
+        return parse_desk(_toml(_text(source)))
     except TracestoreError as error:
         raise located(error, os.fspath(source)) from None
 
 
-def _toml(path: str | os.PathLike[str]) -> dict[str, Any]:
+def _text(path: str | os.PathLike[str]) -> str:
     try:
         with open(path, "rb") as file:
             data = file.read(MAX_DESK_BYTES + 1)
         if len(data) > MAX_DESK_BYTES:
             raise TracestoreError("This is more than 1 MiB, and so too large for a desk file.")
-        return tomllib.loads(data.decode(encoding_of(data)), parse_float=Decimal)
+        return data.decode(encoding_of(data))
     except OSError as error:
         raise TracestoreError(f"Cannot read the desk file: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise TracestoreError("The desk file is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def _toml(text: str) -> dict[str, Any]:
+    try:
+        desk = tomllib.loads(text, parse_float=Decimal)
     except RecursionError:
         raise TracestoreError("The desk file is nested too deeply.") from None
     except ValueError as error:
+        # Spelt out, a curly quote or a space that does not break can be seen.
+        at = re.search(r"at line (\d+)", str(error))
+        line = (
+            f" That line is {text.split(chr(10))[int(at[1]) - 1][:100].rstrip()!a}." if at else ""
+        )
+        raise TracestoreError(f"The desk file is not valid TOML: {error}.{line}") from None
+    if not desk:
         raise TracestoreError(
-            f"The desk file is not valid TOML: {error}. Text and pointers need straight quotes, "
-            'as in shows = { "/price" = "/market/{symbol}" }.'
-        ) from None
+            "The desk file is empty, so no order would be judged. List the tools."
+        )
+    return desk

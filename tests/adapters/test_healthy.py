@@ -49,7 +49,8 @@ def test_300_orders_on_four_symbols(trading, framework, enforce):
         if others := sorted(PRICES.keys() - symbols):
             broker.outside_fill(others[0], 1)
         desk.results += yield [order(qty, symbol) for symbol, qty in sizes.items()]
-        broker.wait(rng.choice([1, 3, 40]))
+        # Somebody else's fill is reported before the next read, and our own may not be.
+        broker.wait(rng.choice([3, 40] if others else [0.5, 1, 40]))
 
     modes, turns = FRAMEWORKS[framework].modes, 0
     while len(broker.sent) < 300:
@@ -58,7 +59,7 @@ def test_300_orders_on_four_symbols(trading, framework, enforce):
             agent = desk.agent()
         desk.server.play(turn())
         assert agent.turn() == "Done."
-        assert not any(map(refused, desk.results)), desk.results
+        assert next(filter(refused, desk.results), None) is None
         turns += 1
     broker.wait(120)
     report = healthy(desk, 300)

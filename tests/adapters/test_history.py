@@ -173,9 +173,9 @@ def test_an_adapter_needs_a_desk_and_a_desk_is_checked_first(tmp_path):
     with pytest.raises(TracestoreError, match="Did you mean `tools`"):
         Recorder(tmp_path / "traces.db", agent="a", desk={"tool": {}})
     assert list(tmp_path.iterdir()) == []
-    with Recorder(tmp_path / "traces.db", agent="a") as rec:
-        with pytest.raises(TracestoreError, match="desk="):
-            adapters.pydantic_ai(rec)
+    rec = Recorder(tmp_path / "traces.db", agent="a")
+    with rec, pytest.raises(TracestoreError, match="desk="):
+        adapters.pydantic_ai(rec)
 
 
 def test_a_graph_that_is_built_by_hand_and_pauses_inside_its_order_tool(trading):

@@ -1,4 +1,4 @@
-"""Without `enforce` the agent cannot tell that it is recorded. With it, it is told what is stale."""
+"""Without `enforce` the agent cannot tell that it is recorded. With it, stale is marked."""
 
 import asyncio
 import logging

@@ -61,11 +61,13 @@ def test_a_mistake_is_named(desk, said):
     [
         (None, "No such file"),
         (b"[tools.a]\nshows = { /price = '/x' }", "line 2"),
+        ("ledger =\xa0[]".encode(), r"'ledger =\xa0[]'"),
+        (b"\n", "is empty"),
         (b"# caf\xe9", "Save it as UTF-8"),
         (b"[tools.a]\nshow = 1", "Did you mean `shows`?"),
         (b"#" * (2**20 + 1), "too large"),
     ],
-    ids=range(5),
+    ids=range(7),
 )
 def test_a_bad_file_is_named(tmp_path, content, said):
     path = tmp_path / "desk.toml"
