@@ -2,14 +2,15 @@
 
 The same conversations are run bare, with the adapter, and with the instrumentor, in turn. The model
 is the scripted server. Times are the process's CPU time, so they include our writer's thread and
-leave out the wait for a durable order. The instrumentor's spans are only kept in memory.
+leave out the wait for a durable order. The calls of the feed of fills are taken off. The
+instrumentor's spans are only kept in memory, where our records are stored.
 """
 
 import statistics
 import time
 from contextlib import contextmanager, nullcontext
 
-from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace import SpanLimits, TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
@@ -31,7 +32,9 @@ def turn(broker):
 
 @contextmanager
 def instrumented(framework):
-    provider, spans = TracerProvider(), InMemorySpanExporter()
+    # By default a span keeps 128 attributes, and so only the end of a prompt.
+    provider = TracerProvider(span_limits=SpanLimits(max_span_attributes=10_000))
+    spans = InMemorySpanExporter()
     if framework == "pydantic_ai":
         from openinference.instrumentation.pydantic_ai import OpenInferenceSpanProcessor
         from pydantic_ai import Agent, InstrumentationSettings
@@ -71,13 +74,15 @@ def conversation(server, path, framework, way):
         desk = Trading(server, path, framework, broker=broker, enforce=way == "enforcing").start()
     agent = FRAMEWORKS[framework](server.url, broker.tools(), desk and desk.rec)
     with instrumented(framework) if way == "instrumentor" else nullcontext():
-        start = time.process_time()
+        start, feeding = time.process_time(), 0
         for _ in range(TURNS):
             server.play(turn(broker))
             agent.turn()
+            feeding -= time.thread_time()
             broker.fill()
+            feeding += time.thread_time()
         assert desk is None or desk.rec.flush()
-        took = time.process_time() - start
+        took = time.process_time() - start - feeding
     assert len(broker.sent) == TURNS
     server.reset()
     if desk:

@@ -7,14 +7,15 @@ from typing import Any, Generic, TypeVar
 
 from tracestore.recorder.answers import Delivery
 from tracestore.recorder.journal import Noted
-from tracestore.recorder.values import stored
+from tracestore.recorder.values import json_text, stored
 from tracestore.replay.desk.evidence import PromptEvidence, Result
 from tracestore.replay.desk.outputs import readings
+from tracestore.replay.values.codec import loads
 from tracestore.replay.values.comparison import fingerprint
 
 MOST_CALLS, MOST_CONVERSATIONS = 10_000, 1000
 """What is older is read from the log again when a prompt holds it."""
-_MOST_ALIKE = 2000
+_MOST_ALIKE = _LONGEST_KEPT = 2000
 
 _Key = TypeVar("_Key")
 _Value = TypeVar("_Value")
@@ -93,27 +94,40 @@ class CallsWithId:
     """Some providers number the calls of each reply anew, so one id may stand for many."""
 
     asked: Asked | None = None
-    results: dict[tuple[str, bytes, bytes], Recorded] = field(default_factory=dict)
+    _first: tuple[Recorded, bytes] | None = None
+    """Its only result so far, with that one's output as JSON. Most ids never get a second."""
+    _results: dict[tuple[str, bytes, bytes], Recorded] | None = None
 
     def add(self, result: Recorded, output: Any) -> None:
-        key = _key(result.tool, result.arguments, output if result.response_id else None)
-        self.results.pop(key, None)
-        self.results[key] = result
-        if len(self.results) > _MOST_ALIKE:
-            del self.results[next(iter(self.results))]
+        if self._results is None:
+            if self._first is None and len(text := json_text(output)) <= _LONGEST_KEPT:
+                self._first = result, bytes(memoryview(text))  # The encoder leaves room to spare.
+                return
+            first, self._first, self._results = self._first, None, {}
+            if first is not None:
+                self.add(first[0], loads(first[1]))
+        key = _key(result.tool, result.arguments, output)
+        self._results.pop(key, None)
+        self._results[key] = result
+        if len(self._results) > _MOST_ALIKE:
+            del self._results[next(iter(self._results))]
 
     def match(self, call: dict[str, Any] | None, content: Any) -> Recorded | None:
         """The result that a prompt holds: the one with the same call and content, or the last."""
-        if len(self.results) > 1 and call:
+        if self._first is not None:
+            only = self._first[0]
+            return only if call is None or call["name"] == only.tool else None
+        results = self._results or {}
+        if len(results) > 1 and call:
             key = _key(call["name"], stored(call["arguments"]), content)
-            if found := self.results.get(key):
+            if found := results.get(key):
                 return found
-            alike = [one for each, one in self.results.items() if each[::2] == key[::2]]
-            alike = alike or [one for each, one in self.results.items() if each[:2] == key[:2]]
+            alike = [one for each, one in results.items() if each[::2] == key[::2]]
+            alike = alike or [one for each, one in results.items() if each[:2] == key[:2]]
             if alike:
                 return alike[-1]
-        named = (one for one in reversed(self.results.values()))
-        return next((one for one in named if call is None or one.tool == call["name"]), None)
+        latest = reversed(results.values())
+        return next((one for one in latest if call is None or one.tool == call["name"]), None)
 
 
 class CallMemory:

@@ -30,7 +30,7 @@ def read_prompt(
     elif follows is not None:
         unrecorded.append(f"the messages that the provider holds under {follows}")
     found: list[Recorded | None] = []
-    last = {id: place for place, id in enumerate(result_ids(messages))} if own else {}
+    last = {id: place for place, id in enumerate(result_ids(messages)) if id in own} if own else {}
     group = None
     for reply, call, message in _results(messages):
         id = message["tool_call_id"]

@@ -1,17 +1,21 @@
 """What the model is told of stale results: a mark in its prompt, or the refusal of its order."""
 
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 from typing import cast
 
 from tracestore.adapters.memory import Reading, Recorded
 from tracestore.recorder.decision_core import DecisionCore
+from tracestore.recorder.versions import Version
 from tracestore.replay.desk.evidence import Result, uses_of
 from tracestore.replay.desk.model import Arguments, Desk, Tool
 from tracestore.replay.desk.orders import REFUSED
 from tracestore.replay.rules.checks.declared import is_refused
 from tracestore.replay.rules.findings import Finding
 from tracestore.replay.text.wording import listed, shown
+from tracestore.replay.values.amounts import amount
 from tracestore.replay.values.codec import Json
+from tracestore.replay.values.pointers import MISSING, moved, value_at
 
 _REPLACED = "[STALE: a later result takes the place of this one.]"
 _TOLD_APART = ("obsolete_claim_used", "needed_answer_missing")
@@ -46,7 +50,9 @@ def marks(
     One that a later result has replaced keeps a mark, whose words never change again.
     """
     answers = reading.evidence.answers()
-    stale = stale_results(decision, answers, reading.evidence.orders)
+    current, now = decision.core.state.current, decision.journal.real(decision.journal.now())
+    doubtful = [one for one in answers if not _is_untouched(cast(Recorded, one[0]), current, now)]
+    stale = stale_results(decision, doubtful, reading.evidence.orders) if doubtful else {}
     counting, found = {result for result, _ in answers}, {}
     for place, result in enumerate(results):
         if result is not None and result in stale:
@@ -56,6 +62,25 @@ def marks(
         elif result is not None and result.marked and result not in counting:
             found[place] = _REPLACED
     return found
+
+
+def _is_untouched(result: Recorded, current: Version, now: datetime) -> bool:
+    """Whether the state is plainly as the result has it, so that the gate need not be asked."""
+    assert result.delivery is not None
+    bound, state = result.delivery.sent.bound, current.state
+    for claim in result.delivery.stored.claims or ():
+        if claim.valid_until is not None and claim.valid_until < now:
+            return False
+        if claim.shows is None:
+            same = bound is not None and bound.number == current.number
+        elif "*" in claim.shows:
+            same = all(at in result.claims for at, _, _ in moved(claim.shows, MISSING, state))
+        else:
+            said = amount(claim.value)
+            same = said is not None and said == amount(value_at(state, claim.shows))
+        if not same:
+            return False
+    return True
 
 
 def refusal(
