@@ -96,9 +96,8 @@ def _order(watch: Watch, call_id: str) -> None:
     given = request.input.get("messages") or []
     messages = [one for one in given if type(one) is dict and "role" in one]
     replies = [one for one in sink.starting_with(f"{request.id}.") if one.kind == "response"]
-    if any(one.erased for one in replies):
-        return
-    calls = (replies[0].output.get("tool_calls") or []) if replies else []
+    said = replies[0].output if replies else None
+    calls = (said.get("tool_calls") or []) if type(said) is dict else []
     _results(watch, result_ids(messages))
     ran = {
         call["id"]: _since(watch, call["id"], request)
