@@ -92,10 +92,11 @@ def _order(watch: Watch, call_id: str) -> None:
     request = asked and Prompts(sink.find).whole(asked)
     if not isinstance(request, Request) or type(request.input) is not dict:
         return
-    request = Prompts(sink.find).whole(request)
     given = request.input.get("messages") or []
     messages = [one for one in given if type(one) is dict and "role" in one]
     replies = [one for one in sink.starting_with(f"{request.id}.") if one.kind == "response"]
+    if any(one.erased for one in replies):
+        return
     said = replies[0].output if replies else None
     calls = (said.get("tool_calls") or []) if type(said) is dict else []
     _results(watch, result_ids(messages))
