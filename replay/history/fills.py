@@ -85,6 +85,14 @@ class FillIndex:
         known = self.with_id(report.outcome.fill_id)
         return next((one for one in known if same_fill(one, report)), None)
 
+    def amended_by(self, report: Report) -> Report | None:
+        """The fill that an amendment names. A bust states no effects, so it may be of a fee."""
+        found = self.first_of(report)
+        if found is None and report.outcome.effects is None:
+            known = self.with_id(report.outcome.fill_id)
+            return next((one for one in known if one.order is report.order), None)
+        return found
+
     def add(self, report: Report) -> None:
         if (fill_id := report.outcome.fill_id) is None:
             return

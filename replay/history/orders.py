@@ -143,8 +143,7 @@ class Orders:
         """Take in what `read` gave, with nothing added since."""
         outcome, first = report.outcome, report.first
         if first is None and outcome.is_fill:
-            for pointer in self.polls.disputes.keys() & report.amounts.keys():
-                self.polls.fill(pointer, report.amounts[pointer])
+            self.polls.fill(outcome.at, report.amounts)
         if outcome.amends:
             if first is None and report.target:
                 self._amend(report, report.target)
@@ -196,7 +195,7 @@ class Orders:
 
     def _read_amendment(self, report: Report, amounts: Amounts) -> None:
         report.amounts = amounts
-        target = report.target = self.fills.first_of(report)
+        target = report.target = self.fills.amended_by(report)
         report.amounts = NOTHING
         if target is None or target.effects is None:
             return

@@ -1,5 +1,7 @@
 """Gaps between what the venue says is held and what the fills add up to."""
 
+from collections import deque
+from collections.abc import Mapping
 from datetime import datetime, timedelta
 from decimal import Decimal
 
@@ -31,10 +33,15 @@ class Polls:
     def __init__(self, holds: Holds) -> None:
         self._holds = holds
         self.disputes: dict[str, Dispute] = {}
+        self._recent: deque[tuple[datetime, Mapping[str, Decimal]]] = deque()
 
     def poll(self, state_id: str, at: datetime, pointer: str, gap: Decimal) -> Dispute | None:
         """Note that the venue holds `gap` more than the state. Gives a dispute, once, when it
         has lasted too long to be a report on its way."""
+        return self.restore(state_id, at, pointer, self._unexplained(at, pointer, gap))
+
+    def restore(self, state_id: str, at: datetime, pointer: str, gap: Decimal) -> Dispute | None:
+        """`poll`, for a gap from which the recent fills have been taken already."""
         dispute = self.disputes.get(pointer)
         if dispute is not None:
             self._set(pointer, dispute, ZERO)
@@ -47,8 +54,23 @@ class Polls:
         dispute.told = True
         return dispute
 
-    def fill(self, pointer: str, amount: Decimal) -> None:
-        """A fill may be what the polls had shown."""
+    def fill(self, at: datetime, amounts: Mapping[str, Decimal]) -> None:
+        """A fill may be what the polls had shown, or be missing from the next few."""
+        self._recent.append((at, amounts))
+        while at - self._recent[0][0] >= REPORT_LAG:
+            self._recent.popleft()
+        for pointer in self.disputes.keys() & amounts.keys() if self.disputes else ():
+            self._narrow(pointer, amounts[pointer])
+
+    def _unexplained(self, at: datetime, pointer: str, gap: Decimal) -> Decimal:
+        """A poll may have been taken before the last minute's fills, and so lack them."""
+        for filled_at, amounts in reversed(self._recent):
+            if not gap or at - filled_at >= REPORT_LAG:
+                break
+            gap = EXACT.subtract(gap, overlap(gap, amounts.get(pointer, ZERO).copy_negate()))
+        return gap
+
+    def _narrow(self, pointer: str, amount: Decimal) -> None:
         if (dispute := self.disputes.get(pointer)) and same_sign(amount, dispute.gap):
             dispute.lasting = EXACT.subtract(dispute.lasting, overlap(dispute.lasting, amount))
             self._set(pointer, dispute, EXACT.subtract(dispute.gap, overlap(dispute.gap, amount)))

@@ -133,38 +133,35 @@ class Exposure:
         return _sum(map(Decimal.copy_abs, values) if limit.total == "gross" else values)
 
     def _gross(self, limit: Limit, own: dict[str, Decimal]) -> Breach | None:
-        """Each position counts at the larger size that its open buys or open sales could give."""
-        pending = self._pending_at(None)
-        before = {at: self._reach(pending, at)[0] for at in own}
-        after = {at: self._reach(pending, at, effect)[0] for at, effect in own.items()}
-        if limit.max is None or after == before:
-            return None
-        done = {at: self._reach(pending, at, ZERO, effect)[0] for at, effect in own.items()}
-        was, worst, filled = (self._size(limit, sizes) for sizes in (before, after, done))
-        if filled <= was:
-            return None  # Its legs together bring the total down.
-        sizes, counted = {}, []
-        for pointer in dict.fromkeys(
-            [*own, *self.members(limit), *self._with_pending(limit, pending)]
-        ):
-            sizes[pointer], holds = self._reach(pending, pointer, own.get(pointer, ZERO))
-            counted += holds
-        total, first = self._size(limit, sizes), next(iter(own))
-        if (how := limit.above(total)) is None:
-            return None
-        alone, effect = self.measure(limit, first), EXACT.subtract(worst, was)
-        return Breach(limit, first, alone, effect, total, how, tuple(counted))
+        """A position counts at the larger size that its open buys or its open sales could give.
 
-    def _reach(
-        self, pending: Pending, pointer: str, order: Decimal = ZERO, fill: Decimal = ZERO
+        The order's own positions count at the end toward which it moves them.
+        """
+        pending, first = self._pending_at(None), next(iter(own))
+        ends = {at: self._end(pending, at, effect) for at, effect in own.items()}
+        before = {at: end for at, (end, _) in ends.items()}
+        sizes = {at: EXACT.add(end, own[at]) for at, end in before.items()}
+        if limit.max is None or all(sizes[at].copy_abs() <= before[at].copy_abs() for at in own):
+            return None
+        effect = EXACT.subtract(self._size(limit, sizes), self._size(limit, before))
+        if effect <= 0:
+            return None
+        for at in (*self.members(limit), *self._with_pending(limit, pending)):
+            if at not in ends:
+                both = (self._end(pending, at, way) for way in (ONE, -ONE))
+                ends[at] = max(both, key=lambda end: end[0].copy_abs())
+                sizes[at] = ends[at][0]
+        if (how := limit.above(total := self._size(limit, sizes))) is None:
+            return None
+        counted = tuple(hold for _, holds in ends.values() for hold in holds)
+        return Breach(limit, first, self.measure(limit, first), effect, total, how, counted)
+
+    def _end(
+        self, pending: Pending, pointer: str, way: Decimal
     ) -> tuple[Decimal, list[tuple[Key, Hold]]]:
-        """The largest size that a position could come to, with one more open order or fill."""
-        start, ends = EXACT.add(self._quantity(pointer), fill), []
-        for way in (ONE, -ONE):
-            holds = _toward(pending, pointer, way) if pending else []
-            end = _sum([start, _total(holds), order if same_sign(order, way) else ZERO])
-            ends.append((end.copy_abs(), holds))
-        return max(ends, key=lambda end: end[0])
+        """Where a position would be with all that is pending in one direction."""
+        holds = _toward(pending, pointer, way)
+        return EXACT.add(self._quantity(pointer), _total(holds)), holds
 
     def _size(self, limit: Limit, sizes: dict[str, Decimal]) -> Decimal:
         return _sum(self._valued(limit, at, size).copy_abs() for at, size in sizes.items())

@@ -56,7 +56,7 @@ def read_bookmark(record: State) -> tuple[list[str], list[Polled]]:
     meta: Any = record.meta
     try:
         gaps = [
-            Polled(id, datetime.fromisoformat(at), {one: Decimal(gap[one]) for one in gap})
+            Polled(id, datetime.fromisoformat(at), {one: Decimal(gap[one]) for one in gap}, True)
             for id, at, gap in meta["gaps"]
         ]
         return [str(id) for id in meta["records"]], gaps

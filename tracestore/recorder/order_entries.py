@@ -64,6 +64,8 @@ class Polled(NamedTuple):
     id: str
     at: datetime
     gaps: Mapping[str, Decimal]
+    restored: bool = False
+    """Whether the gaps are as a tracker had them, and not as the poll gave them."""
 
 
 Entry: TypeAlias = Placed | Reported | Withdrawn | Asked | Replied | Polled

@@ -46,8 +46,9 @@ class Tally:
         elif isinstance(entry, Replied):
             orders.replied(entry.request_id, answered=entry.answered)
         elif isinstance(entry, Polled):
+            note = orders.polls.restore if entry.restored else orders.polls.poll
             for pointer, gap in entry.gaps.items():
-                orders.polls.poll(entry.id, entry.at, pointer, gap)
+                note(entry.id, entry.at, pointer, gap)
         elif order := orders.all.get(entry.commit_id):
             orders.close(order, entry.id)
 
@@ -111,7 +112,7 @@ class Tally:
         """Polls that leave the gaps as they stand."""
         for pointer, dispute in self.orders.polls.disputes.items():
             for gap in dict.fromkeys([dispute.lasting, dispute.gap]):
-                yield Polled(dispute.state_id, dispute.since, {pointer: gap})
+                yield Polled(dispute.state_id, dispute.since, {pointer: gap}, restored=True)
 
 
 def _is_pending(order: Order) -> bool:

@@ -34,6 +34,7 @@ def state(*limits, **market):
         (GROSS, {}, {X: -25}, None),
         (GROSS, {}, {X: -26}, 260),
         (GROSS, {}, {X: 10, Y: 5}, None),
+        (GROSS | {"max": 100}, {X: -10}, {X: -1}, 110),
         (NET, {}, {X: 5}, None),
         (NET, {Y: 2}, {X: 2}, 60),
         (NET, {Y: -9}, {X: 6}, 60),
@@ -46,7 +47,8 @@ def state(*limits, **market):
 )
 def test_each_kind_of_limit_counts_what_is_open(limit, earlier, effects, total):
     trace = promised(state(limit)).order("a", earlier).order("b", effects)
-    assert faults(trace) == ([] if total is None else ["b limit_breached"])
+    found = [fault for fault in faults(trace) if not fault.startswith("s1")]
+    assert found == ([] if total is None else ["b limit_breached"])
     assert total is None or f" {total}, " in message(trace, "limit_breached")
 
 

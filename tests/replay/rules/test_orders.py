@@ -126,6 +126,8 @@ def test_a_bust_or_a_correction_puts_a_fill_right():
 
     assert faults(overfilled().booked("y", None, None, "busted", -7, fill_id="F")) == []
     assert faults(overfilled().booked("y", None, 5, "corrected", -2, fill_id="F")) == []
+    fee = Desk().order("a", 5).report("x", "a", {"/cash": -1}, fill_id="F")
+    assert faults(fee.report("y", "a", status="busted", fill_id="F")) == []
     assert faults(Desk().report("y", status="busted", fill_id="F")) == ["y dangling_reference?"]
 
 
@@ -177,6 +179,15 @@ def test_a_poll_is_pending_until_its_fill_comes_and_an_error_if_none_does():
     assert then_another(polled()) == BREACH
     assert faults(polled().booked("x", None, 5).order("b", 3).step(polled={X: 15}, t=99)) == []
     assert faults(polled().step(polled={X: 15}, t=99)) == ["s3 poll_disagrees"]
+
+
+def test_a_poll_from_before_the_last_fill_shows_no_gap():
+    def sold_and_polled(seconds):
+        trace = promised().booked("x", None, -5, t=10).step(polled={X: 10}, t=10 + seconds)
+        return faults(trace.order("b", 13))
+
+    assert sold_and_polled(30) == []
+    assert sold_and_polled(90) == BREACH
 
 
 def test_what_dropped_records_alone_could_explain_is_a_warning():
