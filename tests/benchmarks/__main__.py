@@ -29,7 +29,7 @@ TOPICS = [
     "planning",
     "erasing",
 ]
-ON_DEMAND = ["ten_million"]
+ON_DEMAND = ["accuracy", "ten_million"]
 
 
 @click.command(help=__doc__)

@@ -1,8 +1,8 @@
 """Which orders really broke a limit. It reads the venue's truth, and none of tracestore's rules.
 
-An order breaks a limit if the working orders and it could be filled so as to take the account
-past that limit, and further past it than the working orders could alone. Prices are those at
-which the order entered.
+An order breaks a limit if the other working orders could be filled or cancelled in such a way that
+filling it then takes the account past that limit, or further past it. Prices are those at which
+the order entered.
 """
 
 from dataclasses import dataclass
@@ -25,6 +25,11 @@ class Limit:
     max: Decimal | int | None = None
     symbol: str | None = None
     """The one symbol that it holds for. None means every symbol."""
+
+    def passed(self, before, after):
+        """Whether this change goes past the limit, or further past it."""
+        above = self.max is not None and after > max(self.max, before)
+        return above or (self.min is not None and after < min(self.min, before))
 
     def written(self):
         """The limit as an entry of `/mandate/limits`."""
@@ -51,15 +56,19 @@ class Account:
 
     def span(self, kind, symbol=None):
         """The least and the most that a kind of limit could come to measure."""
-        names = list(self.positions) if kind in ("gross", "net") else [symbol]
-        values = []
-        for ends in product(*map(self._ends, names)):
-            worth = [held * self.prices[name] for name, held in zip(names, ends, strict=True)]
-            if kind == "position":
-                values.append(ends[0])
-            else:
-                values.append(sum(map(abs, worth)) if kind == "gross" else sum(worth))
+        values = [self._measure(kind, held) for held in self._outcomes(kind, symbol)]
         return min(values), max(values)
+
+    def _outcomes(self, kind, symbol):
+        """The extremes to which the working orders could take the positions that a limit reads."""
+        names = list(self.positions) if kind in ("gross", "net") else [symbol]
+        return [dict(zip(names, ends, strict=True)) for ends in product(*map(self._ends, names))]
+
+    def _measure(self, kind, held):
+        if kind == "position":
+            return sum(held.values())
+        worth = [quantity * self.prices[name] for name, quantity in held.items()]
+        return sum(map(abs, worth)) if kind == "gross" else sum(worth)
 
     def _ends(self, symbol):
         """The position if only the sales are filled, and if only the buys are."""
@@ -77,13 +86,14 @@ class Account:
 
     def _breaks(self, limit, symbol, quantity):
         if limit.kind == "order":
-            (was_low, was_high), (low, high) = (0, 0), (quantity, quantity)
-        else:
-            was_low, was_high = self.span(limit.kind, symbol)
-            low, high = self.plus(symbol, quantity).span(limit.kind, symbol)
-        above = limit.max is not None and high > max(limit.max, was_high)
-        below = limit.min is not None and low < min(limit.min, was_low)
-        return above or below
+            return limit.passed(0, quantity)
+        return any(
+            limit.passed(
+                self._measure(limit.kind, held),
+                self._measure(limit.kind, {**held, symbol: held[symbol] + quantity}),
+            )
+            for held in self._outcomes(limit.kind, symbol)
+        )
 
 
 @dataclass(frozen=True)

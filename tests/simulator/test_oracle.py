@@ -28,6 +28,8 @@ PRICES = {"A": 10, "B": 100}
         (Limit("gross", max=350), [("B", 2)], ("A", 6), True),
         (Limit("gross", max=200), [], ("A", -20), False),
         (Limit("gross", max=200), [], ("A", -21), True),
+        (Limit("gross", max=200), [("A", 20)], ("A", -21), True),
+        (Limit("gross", max=350), [("A", 20)], ("A", -21), False),
         (Limit("net", max=0), [], ("A", 10), False),
         (Limit("net", max=0), [("B", 1)], ("A", 1), True),
         (Limit("order", min=-5, max=5), [("A", 5)], ("A", 5), False),

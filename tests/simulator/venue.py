@@ -116,7 +116,7 @@ class Venue:
         as a price moves."""
         self._rng, self._listener, self._waiting = random.Random(f"venue {seed}"), None, []
         self._by_id, self._working, self._last_due, self._fill_counts = {}, [], {}, Counter()
-        self._told = []
+        self._told, self._renamed = [], {}
         if self.habits.ticks:
             timeline.start(self._ticking())
 
@@ -222,6 +222,9 @@ class Venue:
         due, last = timeline.now + lag * self._rng.random() ** 3, self._last_due.get(order, 0)
         if not (status in CLOSES and self._chance(self.habits.overtakes)):
             due = max(due, last)
+        due = max(due, self._renamed.get(order, 0))
+        if status == "replaced":
+            self._renamed[order] = due
         self._last_due[order] = max(due, last)
         timeline.at(due, self._deliver, report)
         if self._chance(self.habits.repeats):
