@@ -3,6 +3,7 @@
 import os
 import signal
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
@@ -66,6 +67,16 @@ def test_a_dead_process_is_an_error_and_never_a_shorter_report(tmp_path):
         list(each_agent(log, work, log.agents(), log.head().seq, pool))
 
 
+@contextmanager
+def stopping(cluster):
+    """On a busy machine, Dask kills a worker that is slow to stop and then raises."""
+    try:
+        yield cluster
+    finally:
+        with suppress(TimeoutError):
+            cluster.close()
+
+
 def test_dask_gives_the_same_output_and_survives_losing_a_worker(
     cli, postgres_url, tmp_path, monkeypatch
 ):
@@ -75,7 +86,7 @@ def test_dask_gives_the_same_output_and_survives_losing_a_worker(
     store, _ = filled(postgres_url)
     log, upto = store._log, store.head().seq
     local = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": str(tmp_path)}
-    with store, LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster:
+    with store, stopping(LocalCluster(n_workers=2, threads_per_worker=1, **local)) as cluster:
         spread = outputs(cli, postgres_url, "dask", "--scheduler", cluster.scheduler_address)
         assert spread == outputs(cli, postgres_url, "one")
         with Client(cluster) as client:
