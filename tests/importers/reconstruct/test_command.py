@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.importers.reconstruct.spans import OPENING, TOML, Spans, export, order, risk
+from tests.importers.reconstruct.spans import OPENING, TOML, Spans, export, order, risk, written
 from tracestore import Store
 
 FILLS = [(7, "F1", "other", 30), (30, "F2", "O1", 20), (60, "", "", -5), (60, "", "", -5)]
@@ -138,3 +138,12 @@ def test_a_symbol_in_another_letter_case_is_the_same_but_a_preferred_share_is_no
     rebuild([(n, f"F{n}", "", 1, name) for n, name in enumerate(["acme", "Acme", "BCPC", "BCpC"])])
     state = json.loads(cli("state", "new", "--json").stdout)["state"]
     assert state["positions"] == {"ACME": 62, "BCPC": 1, "BCpC": 1}
+
+
+def test_progress_runs_from_start_to_end():
+    seen = []
+    with Store(":memory:") as store:
+        fills = export(*((second, "", "", 1) for second in range(2500)))
+        store.reconstruct(desk=written(), fills=fills, progress=lambda *now: seen.append(now))
+    shares = [done / total for done, total in seen]
+    assert shares == sorted(shares) and (shares[0], shares[-1]) == (0, 1) and len(set(shares)) > 3
