@@ -1,14 +1,12 @@
 """Checked rows, waiting on disk until the whole input is known to be good."""
 
 import os
-import sqlite3
 from collections.abc import Iterator
-from typing import Self
 
 from tracestore.importers.batches import Batch, Place, pack, unpack_places, unpack_rows
+from tracestore.importers.scratch import Scratch
 from tracestore.log.conflicts import Holder, keys_of
 from tracestore.log.rows import Row
-from tracestore.replay.errors import TracestoreError
 from tracestore.replay.values.codec import dumps
 
 _SCHEMA = """
@@ -30,8 +28,8 @@ WHERE hash IN (SELECT hash FROM hashes GROUP BY hash HAVING count(*) > 1);
 """
 
 
-class Spool:
-    """A temporary database, which SQLite deletes even after a crash. Memory stays flat.
+class Spool(Scratch):
+    """The rows lie in a temporary database, so memory stays flat.
 
     Keys that occur twice are found by sorting their hashes once, which costs far less than keeping
     an index of them. Only the rows behind those hashes are then compared.
@@ -40,19 +38,7 @@ class Spool:
     def __init__(self) -> None:
         self.size = 0
         """The number of batches."""
-        self._db = sqlite3.connect("")
-        self._db.executescript(_SCHEMA)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        self._db.close()
-        if isinstance(error, sqlite3.OperationalError):
-            raise TracestoreError(
-                f"cannot hold the input in the temporary folder ({error}). "
-                "Set TMPDIR to one with room for it, unzipped."
-            ) from None
+        super().__init__(_SCHEMA)
 
     def add(self, source: int, batch: Batch) -> None:
         values: tuple[object, ...] = self.size, source, batch.size, batch.places, batch.rows

@@ -1,14 +1,12 @@
 """The fills of several exports in the order of their times, with what overlaps counted once."""
 
-import sqlite3
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 from operator import itemgetter
-from typing import Self
 
 from tracestore.importers.fills.export import Fill
-from tracestore.replay.errors import TracestoreError
+from tracestore.importers.scratch import Scratch
 from tracestore.replay.values.codec import dumps, loads
 
 _STORED = 0
@@ -34,25 +32,13 @@ WHERE id != '' GROUP BY id HAVING count(*) > 1;
 """
 
 
-class OrderedFills:
+class OrderedFills(Scratch):
     """A temporary database, so that memory stays flat. `add` every source, and then `sort`."""
 
     def __init__(self) -> None:
         self.size = self.overlapping = self._sources = 0
         """How many fills there are, and how many rows only repeated those of another source."""
-        self._db = sqlite3.connect("")
-        self._db.executescript(_SCHEMA)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        self._db.close()
-        if isinstance(error, sqlite3.OperationalError):
-            raise TracestoreError(
-                f"cannot hold the fills in the temporary folder ({error}). "
-                "Set TMPDIR to one with room for them."
-            ) from None
+        super().__init__(_SCHEMA)
 
     def add(self, fills: Iterable[Fill], *, stored: bool = False) -> None:
         """`stored` says that they come from the log, and so are no rows of an export."""

@@ -1,12 +1,11 @@
 """Joins a model call with the content that came apart from its span, anywhere in one import."""
 
-import sqlite3
 from collections.abc import Iterable
-from typing import Self
 
 from tracestore.importers.formats import Loose
 from tracestore.importers.otlp.conventions import STREAM_END
 from tracestore.importers.otlp.spans import Attributes
+from tracestore.importers.scratch import Scratch
 from tracestore.log.rows import Row, row_of
 from tracestore.replay.records.models import Request, Response
 from tracestore.replay.records.parsing import parse_record, read_body
@@ -46,23 +45,16 @@ def _stream_key(request: Request) -> str:
     return _STREAM + fingerprint([request.agent, parent, request.tool, request.input]).hex()
 
 
-class Joiner:
+class Joiner(Scratch):
     """Holds loose content in a temporary database, so that memory stays flat.
 
     Add all of it first. Then pass every row through `joined`, each request before its response.
     """
 
     def __init__(self) -> None:
-        self._db = sqlite3.connect("")
-        self._db.executescript(_SCHEMA)
+        super().__init__(_SCHEMA)
         self._waiting: dict[str, tuple[list[Json], str]] = {}
         """For a model's request, the replies in log events and the key of its stream."""
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exc_info: object) -> None:
-        self._db.close()
 
     def __bool__(self) -> bool:
         return self._db.execute("SELECT 1 FROM loose").fetchone() is not None
