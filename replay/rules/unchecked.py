@@ -47,8 +47,8 @@ REASONS = {
     ),
     "clocks_differ": (
         "fill",
-        "The export puts {count} ({names}) more than 2 s before the order that each names, so the "
-        "clocks differ by more than was allowed for, and other fills may be out of place.",
+        "The export puts {count} ({names}) more than 2 s before the order that each names, or "
+        "whole hours after it. If its clock or its zone is wrong, so are the findings.",
     ),
     "unexplained_holding": (
         "pointer",

@@ -134,6 +134,11 @@ def test_an_export_in_the_wrong_zone_is_refused():
         buying().rebuilt((30 - 5 * 3600, "F1", "O1", 20))
 
 
+@pytest.mark.parametrize(("wait", "doubted"), [(5 * 3600 + 3, True), (4 * 3600 + 900, False)])
+def test_fills_that_come_whole_hours_after_their_orders_put_the_zone_in_doubt(wait, doubted):
+    assert ("clocks_differ" in buying().rebuilt((14 + wait, "F1", "O1", 20)).unchecked) == doubted
+
+
 def test_an_order_s_id_that_is_used_again_names_the_last_order_with_it():
     spans = buying(5).turn(100, [positions(ACME=65), risk()], [order("O1", 7)])
     assert spans.rebuilt((30, "F1", "O1", 5), (130, "F2", "o1", 7, "acme")).report.findings == []

@@ -43,7 +43,6 @@ class RebuiltAgent:
         self._counts: Counter[tuple[str, str]] = Counter()
         self._results: dict[Call, Result] = {}
         self._calls: dict[Result, Call] = {}
-        self._ordering = {order.reply for order in orders}
         self._placed_by: dict[object, list[SentOrder]] = {}
         self._of_reply: dict[object, list[Call]] = {}
         for call in stored.calls.values():
@@ -97,8 +96,7 @@ class RebuiltAgent:
         fields: Data = {"tool": call.name, "meta": {"source": call.id}}
         order = self._orders.get(call)
         if call.is_model:
-            # The stored call has every prompt. Only one that produced an order is copied.
-            prompt = self._stored.messages(call.id) if call in self._ordering else None
+            prompt = self._stored.messages(call.id) or None
             fields |= {"type": "model", "depends_on": [], "input": prompt and {"messages": prompt}}
         else:
             self._look_ahead(call)

@@ -160,11 +160,11 @@ class Bookings:
         inferred += ["its order, from its size and time"] if joined.guessed else []
         notes: Notes = {}
         if self._close_calls and not joined.repeats:
-            now, slack, name = max(at, self._records.now), slack_of(fill), fill.id or id
+            now, name = max(at, self._records.now), fill.id or id
             notes["close_call"] = self._close_calls.fill(now, joined)
             notes["unjoined_fill"] = [] if order else [name]
             notes["guessed_join"] = [name] if joined.guessed else []
-            notes["clocks_differ"] = [name] if order and order.call.start > fill.at + slack else []
+            notes["clocks_differ"] = [name] if joined.clock_is_off else []
             if order:
                 self.last_fill[order] = now
         self._records.write(

@@ -26,7 +26,7 @@ from tracestore.replay.values.times import from_micros
 SECOND = 1_000_000
 CLOCK_SLACK = 2 * SECOND
 """By how much the agent's clock and the broker's may differ."""
-_MOST_EARLY, _DAY = 60 * SECOND, 86_400 * SECOND
+_MOST_EARLY, _HOUR, _DAY = 60 * SECOND, 3600 * SECOND, 86_400 * SECOND
 
 
 def slack_of(fill: Fill) -> int:
@@ -63,6 +63,8 @@ class JoinedFill:
     repeats: bool = False
     """It is an earlier fill, reported again."""
     completes: bool = True
+    clock_is_off: bool = False
+    """It is stamped well before its order, or like most others whole hours after."""
     held_back: bool = False
     """It is booked after its own time, because an answer just after that time lacks it."""
 
@@ -92,7 +94,7 @@ class Joins:
 
     def __init__(self, orders: Iterable[SentOrder], opening: Json, settings: Settings) -> None:
         self._waiting = deque(orders)
-        self._settings = settings
+        self._settings, self._hours_late = settings, False
         self._by_id: defaultdict[str, list[SentOrder]] = defaultdict(list)
         self._recent: defaultdict[str, deque[SentOrder]] = defaultdict(
             lambda: deque(maxlen=MOST_COMPARED)
@@ -121,20 +123,27 @@ class Joins:
             if order := joined.order:
                 if not joined.repeats:
                     order.filled.count(totals(fill.effects.items()))
+                is_early = order.call.start > fill.at + slack_of(fill)
+                joined.clock_is_off = is_early or self._hours_late
                 joined.completes = bool(order.filled.planned) and not order.filled.remaining()
             yield joined
 
     def _survey(self, fills: OrderedFills) -> None:
         """Count each order's own fills, and refuse an export whose clock is plainly wrong."""
         in_time, early, example = 0, 0, (0, "")
+        waits: dict[SentOrder, int] = {}
         for fill in fills:
             if order := self._named(fill):
                 order.claimed.count(totals(self._symbols.respelt(fill).effects.items()))
+                waits.setdefault(order, fill.at - order.call.start)
                 in_time += 1
                 continue
             later = self._by_id.get(fill.order_id.casefold())
             if later and (gap := later[0].call.start - fill.at) < _DAY:
                 early, example = early + 1, min(example, (-gap, fill.order_id))
+        hours = round(min(waits.values(), default=0) / _HOUR)
+        prompt = [abs(wait - hours * _HOUR) < _MOST_EARLY for wait in waits.values()]
+        self._hours_late = 0 < hours < 24 and 2 * sum(prompt) > len(prompt)
         if early > in_time:
             gap_text = duration(timedelta(microseconds=-example[0]))
             raise TracestoreError(

@@ -15,11 +15,19 @@ from tracestore.replay.desk.outputs import is_error, readings
 from tracestore.replay.desk.templates import only_name
 from tracestore.replay.errors import TracestoreError
 from tracestore.replay.records.models import Record, Request, Response
+from tracestore.replay.records.prompts import Prompts
 from tracestore.replay.text.wording import listed
 from tracestore.replay.values.codec import Json
 from tracestore.replay.values.times import to_micros
 
-_CALL_IDS = ("gen_ai.tool.call.id", "tool.id", "tool_call.id", "tool_call_id", "ai.toolCall.id")
+_CALL_IDS = (
+    "call_id",
+    "gen_ai.tool.call.id",
+    "tool.id",
+    "tool_call.id",
+    "tool_call_id",
+    "ai.toolCall.id",
+)
 _CONVERSATIONS = ("gen_ai.conversation.id", "session.id")
 
 
@@ -45,6 +53,7 @@ class StoredCalls:
         outlines: list[Record] = []
         history = read_agent(log, agent, None, lambda _, one: outlines.append(one)).history
         self.record = history.record
+        self._prompts = Prompts(lambda id: history.record(id) if id in history.facts else None)
         for outline in outlines:
             at, inferred = to_micros(outline.at), outline.at_inferred
             if outline.kind == "request":
@@ -77,7 +86,7 @@ class StoredCalls:
         """The prompt in a model's request, or the reply in its response."""
         record = self.record(id) if id else None
         if isinstance(record, Request):
-            return messages_in(record.input)
+            return messages_in(self._prompts.whole(record).input)
         return messages_in(record.output, "assistant") if isinstance(record, Response) else []
 
     def _call(self, request: Record) -> Call:
@@ -95,7 +104,7 @@ class StoredCalls:
         )
         if not call.is_model:
             call.tool, call.arguments = self._desk.tools.get(call.name), request.input
-            call.call_id = as_text(meta.get("call_id") or first_of(attributes, *_CALL_IDS))
+            call.call_id = request.call_id or as_text(first_of(meta | attributes, *_CALL_IDS))
             call.unsent = call.paused = attributes.get(DEFERRED) == "ApprovalRequired"
             if type(request.input) is str and request.input.startswith("{"):
                 call.arguments = next(readings(request.input))
