@@ -12,6 +12,7 @@ from tracestore.replay.planning.grading import SCORES
 from tracestore.web.pages import render
 
 _TONES = {"better": "good", "worse": "error"}
+_AGAINST_CHANCE = {"better": "above chance", "worse": "below chance"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,7 +109,7 @@ def _row(score: Score, measure: Measure, bottom: float, top: float) -> PlotRow:
         interval=interval_of(score, measure),
         n=score.n,
         tone=_TONES[way] if way else "plain" if is_gap else plain,
-        direction=way,
+        direction=way if is_gap else way and _AGAINST_CHANCE[way],
         at=None if score.value is None else place(score.value),
         span=score.interval and (place(score.interval[0]), place(score.interval[1])),
     )

@@ -65,7 +65,7 @@ MEASURES = (
         "all",
         "Changed its tools at all",
         "It asked other tools on the second side than on the first, whether rightly or not.",
-        "higher",
+        None,
     ),
     Measure(
         "regret",
