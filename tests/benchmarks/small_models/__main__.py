@@ -5,6 +5,7 @@ results are kept in FOLDER, so a second run resumes the first.
 """
 
 import argparse
+import json
 import os
 import resource
 import shutil
@@ -15,8 +16,10 @@ from contextlib import contextmanager
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
+from tests.benchmarks.small_models.figures import table
+
 MODELS = ("SmolLM2-135M-Instruct", "SmolLM2-360M-Instruct")
-CASES = {"late-answers": 30, "planning": 36}
+CASES = {"late-answers": 6, "planning": 6}
 SLOTS = 4
 MODELFILE = """\
 FROM ./{name}.gguf
@@ -71,12 +74,13 @@ def serving(folder, port):
             server.wait()
 
 
-def run(experiment, cases, models, url, folder, *more, stdout=None):
+def run(experiment, cases, models, url, folder, *more):
     command = [sys.executable, "-m", "tracestore", "experiment", experiment, "--base-url", url]
     command += [word for name in models for word in ("--model", name)]
     command += ["--cases", cases, "--parallel", SLOTS, "--max-tokens", 256, "--timeout", 3600]
     environment = os.environ | {"TRACESTORE_CACHE": str(folder / "cache"), "OPENAI_API_KEY": ""}
-    subprocess.run(list(map(str, [*command, *more])), env=environment, stdout=stdout, check=True)
+    words = list(map(str, [*command, "--json", *more]))
+    return json.loads(subprocess.check_output(words, env=environment))
 
 
 def compare(cases, url, folder):
@@ -84,12 +88,13 @@ def compare(cases, url, folder):
 
     def alone(name):
         for experiment, count in cases.items():
-            run(experiment, count, [name], url, folder, stdout=subprocess.DEVNULL)
+            run(experiment, count, [name], url, folder)
 
     with ThreadPool(len(MODELS)) as pool:
         pool.map(alone, MODELS)
     for experiment, count in cases.items():
-        run(experiment, count, MODELS, url, folder, "--out", folder / f"{experiment}.html")
+        page = folder / f"{experiment}.html"
+        print(table(run(experiment, count, MODELS, url, folder, "--out", page)))
 
 
 def main():
