@@ -141,6 +141,7 @@ class LateAnswers:
                     right = f"buy {size} at {case.price}" if size else "hold"
                     title = f"{_WHEN[arm].capitalize()}, {view}"
                     trial.exchanges.append(Exchange(title, right, episode.messages))
+            rec.flush(None)
         return trial
 
     def record(self, model: ChatModel, cases: range, log: Log, run: int) -> None:
@@ -151,6 +152,7 @@ class LateAnswers:
             stores.keep(log, [Run(agent=agent, id=RUN_ID, at=EPOCH, build=BUILD, meta=meta)])
             with Recorder(log.target, agent, build=BUILD, model=model.name, meta=meta) as rec:
                 play(rec, model, late_case(self.seed, number), arm, view)
+                rec.flush(None)  # Closing alone would give up on a slow store, and lose records.
 
 
 def _right_size(case: LateCase, arm: str, episode: LateEpisode) -> int:
