@@ -13,7 +13,9 @@ if TYPE_CHECKING:
     from tracestore.erasing.changed_findings import ChangedFinding
     from tracestore.erasing.erase import Erased
     from tracestore.experiments.planner import PromptedPlanner
+    from tracestore.fixtures.explore import Exploration, ExploredFailure
     from tracestore.fixtures.extract import ExtractedFixture
+    from tracestore.fixtures.registry import ListedFixture, list_fixtures
     from tracestore.fixtures.results import ArmResult, FixtureResult, TrialCount
     from tracestore.fixtures.run import run_fixture
     from tracestore.importers.ingest import Ingested
@@ -110,6 +112,8 @@ __all__ = [
     "Erasure",
     "EstimatedRate",
     "Event",
+    "Exploration",
+    "ExploredFailure",
     "ExtractedFixture",
     "Finding",
     "FixtureResult",
@@ -122,6 +126,7 @@ __all__ = [
     "Ingested",
     "Lab",
     "LedgerEntry",
+    "ListedFixture",
     "LiveDecision",
     "OpenOrder",
     "Outcome",
@@ -163,6 +168,7 @@ __all__ = [
     "ValueChange",
     "Verdict",
     "Verification",
+    "list_fixtures",
     "run_fixture",
     "to_json",
 ]
@@ -172,6 +178,8 @@ _MODULES = {
     "analytics.stats": "IncidentRate ToolStats Stats",
     "reading.audit_report": "AuditReport Incident",
     "experiments.planner": "PromptedPlanner",
+    "fixtures.explore": "Exploration ExploredFailure",
+    "fixtures.registry": "ListedFixture list_fixtures",
     "fixtures.extract": "ExtractedFixture",
     "erasing.changed_findings": "ChangedFinding",
     "erasing.erase": "Erased",

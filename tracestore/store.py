@@ -32,7 +32,10 @@ if TYPE_CHECKING:
     from tracestore.analytics.agent_summaries import AgentSummary
     from tracestore.analytics.stats import Stats
     from tracestore.erasing.erase import Erased
+    from tracestore.fixtures.explore import Exploration
     from tracestore.fixtures.extract import ExtractedFixture
+    from tracestore.fixtures.play_setup import DeskSource, Stubs
+    from tracestore.fixtures.run import Handler
     from tracestore.importers.ingest import Ingested
     from tracestore.importers.reconstruct.rebuild import Reconstructed
     from tracestore.log.tail import TailEntry
@@ -315,6 +318,27 @@ class Store:
         return extract_fixtures(
             self._log, out, agent=agent, redact=redact, executor=executor, progress=progress
         )
+
+    def explore(
+        self,
+        out: _Path,
+        handler: Handler,
+        *,
+        agent: str | None = None,
+        budget: int = 500,
+        seed: int = 0,
+        stubs: Stubs | str | None = None,
+        enforce: bool = False,
+        desk: DeskSource | None = None,
+        redact: Iterable[str] = (),
+        progress: Progress | None = None,
+    ) -> Exploration:
+        """Disturb the healthy decisions, and save each failure of `handler` into `out`."""
+        from tracestore.fixtures.explore import explore
+        from tracestore.fixtures.play_setup import Setup
+
+        setup = Setup.checked(stubs, enforce, desk)
+        return explore(self._log, out, handler, setup, agent, redact, budget, seed, progress)
 
     # Investigation
 

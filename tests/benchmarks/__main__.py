@@ -26,6 +26,7 @@ TOPICS = [
     "adapters",
     "otlp",
     "reconstruct",
+    "exploring",
     "planning",
     "erasing",
 ]

@@ -1,4 +1,4 @@
-"""`fixture extract` and `fixture run`."""
+"""`fixture extract`, `fixture run` and `fixture list`."""
 
 from __future__ import annotations
 
@@ -22,11 +22,19 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
 
     from tracestore.fixtures.extract import ExtractedFixture
+    from tracestore.fixtures.registry import ListedFixture
     from tracestore.fixtures.results import FixtureResult
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
 REALLY_RUNS = "No recorded tool is called. All other code in the step really runs."
+
+redact_option = click.option(
+    "--redact",
+    multiple=True,
+    metavar="POINTER",
+    help="Blank this value, such as /broker/api_key, and every copy of it. May be repeated.",
+)
 
 
 @click.group()
@@ -37,12 +45,7 @@ def fixture() -> None:
 @fixture.command()
 @click.option("--out", required=True, metavar="DIR", help="The folder to write into.")
 @agent_option
-@click.option(
-    "--redact",
-    multiple=True,
-    metavar="POINTER",
-    help="Blank this value, such as /broker/api_key, and every copy of it. May be repeated.",
-)
+@redact_option
 @workers_options
 @json_option
 def extract(
@@ -145,7 +148,18 @@ def run(paths: tuple[str, ...], handler: str, as_json: bool, **options: Any) -> 
         click.get_current_context().exit(1)
 
 
-def _print_json(results: Sequence[ExtractedFixture | FixtureResult]) -> None:
+@fixture.command("list")
+@click.argument("paths", nargs=-1, required=True, metavar="PATH...")
+@json_option
+def list_(paths: tuple[str, ...], as_json: bool) -> None:
+    """Say what each fixture is about, and what it holds."""
+    from tracestore.cli.fixture_text import print_listed
+    from tracestore.fixtures.registry import list_fixtures
+
+    (_print_json if as_json else print_listed)(list_fixtures(*paths))
+
+
+def _print_json(results: Sequence[ExtractedFixture | FixtureResult | ListedFixture]) -> None:
     from dataclasses import asdict
 
     print_json([asdict(result) | {"path": str(result.path)} for result in results])

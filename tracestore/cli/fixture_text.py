@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from tracestore.cli.output import line, print_table, say
+from tracestore.fixtures.registry import ListedFixture
 from tracestore.fixtures.results import FixtureResult
 from tracestore.replay.fixtures.verdicts import ArmPlay
 from tracestore.replay.text.wording import counted, listed
@@ -43,6 +44,23 @@ def print_total(results: Sequence[FixtureResult]) -> None:
     untold = f", {counts['cannot_tell']} cannot be told" if counts["cannot_tell"] else ""
     total = counted(len(results), "fixture")
     say(f"{total}: {counts['pass']} passed, {counts['fail']} failed{untold}.")
+
+
+def print_listed(fixtures: Sequence[ListedFixture]) -> None:
+    for one in fixtures:
+        line(str(one.path))
+        say(one.story, indent=2)
+        count = (
+            "" if one.source.startswith("explored") else f"{counted(one.count, 'incident')}, first "
+        )
+        say(f"source: {count}{one.source}", indent=2, hang=2)
+        say(f"arms: {', '.join(one.arms)}", indent=2, hang=2)
+        links = ("linked_state", "evidence", "policy_check", "reconciled_outcome")
+        for word, wanted in (("has", True), ("lacks", False)):
+            if names := [name.replace("_", " ") for name in links if getattr(one, name) is wanted]:
+                say(f"{word}: {', '.join(names)}", indent=2, hang=2)
+        say()
+    say(f"{counted(len(fixtures), 'fixture')}.")
 
 
 def _telling(plays: list[ArmPlay], verdict: str) -> ArmPlay:

@@ -26,6 +26,7 @@ _COMMANDS = {
     "report": "web",
     "serve": "web",
     "fixture": "fixture",
+    "explore": "explore",
     "query": "analytics",
     "stats": "analytics",
     "plan": "plan",
