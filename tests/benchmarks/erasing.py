@@ -28,6 +28,7 @@ def run(work, scale):
     results = {}
     for name, choice in (
         ("one leaked key", ("--containing-file", work / "key")),
+        ("everything", (*retention, "--include-incidents")),
         ("all but incidents", retention),
     ):
         used, _ = results[name] = _erased(store, *choice)
