@@ -192,6 +192,8 @@ def written_from(links: Links, fact: StateFact) -> int | None:
         if case.previous is None:
             break
         case.previous = versions.predecessor(case.previous)
+        reached = -1 if case.previous is None else versions.facts[case.previous].position
+        links.history.looked_back.append((reached, fact.position))
         case.before = versions.get(case.previous)
         differs = case.before is not None and not equal(value_at(case.before, pointer), wrong)
         if differs and not any(states.differences(case)):

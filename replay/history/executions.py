@@ -49,6 +49,9 @@ class Executions:
                 self._commit(fact)
             elif fact.settings.orders or history.polls:
                 self._other(fact)
+            else:
+                continue
+            self.holds.note(fact.position)
 
     def has_commit(self, after: int, before: int) -> bool:
         """Whether a commit acts between these two positions."""
@@ -108,7 +111,7 @@ class Executions:
             self.orders.replied(fact.request_id, answered=fact.is_answer)
         elif type(fact) is ValidationFact and fact.validator == GATE and not fact.passed:
             # The gate gave up on the commit's write, which then landed after all.
-            if order := self.orders.all.get(fact.commit_id or ""):
+            if fact.settings.orders and (order := self.orders.all.get(fact.commit_id or "")):
                 self.orders.close(order, fact.id)
         elif type(fact) is StateFact and fact.id in self._history.polls:
             self._poll(fact)

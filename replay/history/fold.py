@@ -33,6 +33,7 @@ from tracestore.replay.history.facts import (
     ValidationFact,
 )
 from tracestore.replay.history.mandate import Limit
+from tracestore.replay.history.opening import Opening
 from tracestore.replay.history.versions import States, base_of
 from tracestore.replay.records.fields import external_id
 from tracestore.replay.records.models import (
@@ -99,6 +100,11 @@ class History:
         """For each state that tells of a poll, what the venue said was held."""
         self.links: Callable[[], Any] | None = None
         """Gives the `Links` that were last made of it, for `links_of`."""
+        self.opening: Opening | None = None
+        """What came before its first record, if it is only a part of the agent's history."""
+        self.looked_back: list[tuple[int, int]] = []
+        """Where a search went back from one record to another: the two positions, in order.
+        The first is -1 if it found none."""
         self._clocks: dict[str, datetime] = {}
         self._losses: list[int] = []
         self._times: list[datetime] = []
@@ -115,6 +121,20 @@ class History:
         for record in ordered:
             history.add(record)
         return history
+
+    def open_with(self, opening: Opening) -> None:
+        """Begin at a settled point. Its state has the position -1, and is not among `facts`."""
+        self.opening, self.settings = opening, opening.settings
+        if state := opening.state:
+            place = state.id, -1, state.at, None, self.settings
+            self.states.add(StateFact(*place, state.version, None, (), None), state.value)
+            self.current = state.version
+            self._note_time(state.at, state.version)
+
+    @property
+    def fell_short(self) -> bool:
+        """Whether a search has run into the opening, so that its answer may be wrong."""
+        return self.opening is not None and any(first < 0 for first, _ in self.looked_back)
 
     def find(self, id: str | None, kind: type[_Kind]) -> _Kind | None:
         """The fact with this id, if it is in the log and of this kind."""
@@ -157,8 +177,10 @@ class History:
         index = bisect_right(self._times, time)
         return self._highest[index - 1] if index else None
 
-    def loses_between(self, after: int, upto: int) -> bool:
-        """Whether the writer dropped records between these two positions."""
+    def loses_between(self, after: int | None, upto: int) -> bool:
+        """Whether the writer dropped records between two positions. None is the agent's start."""
+        if after is None:
+            return bool(self.opening and self.opening.has_losses) or self.loses_between(-1, upto)
         return bisect_right(self._losses, after) < bisect_right(self._losses, upto)
 
     def add(self, record: Record) -> Fact:

@@ -68,6 +68,7 @@ class PastHolds(Holds):
         super().__init__()
         self._changed: set[Key] = set()
         self._past: dict[Key, list[tuple[int, Hold | None]]] = {}
+        self._turns: list[int] = []
 
     @classmethod
     def of(cls, spans: Iterable[Span], positions: Sequence[int]) -> Self:
@@ -92,6 +93,15 @@ class PastHolds(Holds):
             hold, past = self.hold(key), self._past.get(key)
             if hold != (past[-1][1] if past else None):
                 self._past.setdefault(key, []).append((position, hold))
+
+    def note(self, position: int) -> None:
+        """Say that the changes since the last call were made by the record at `position`."""
+        if bool(self._amounts) != len(self._turns) % 2:
+            self._turns.append(position)
+
+    def busy(self, end: int) -> Iterable[tuple[int, int]]:
+        """Each span of noted positions over which anything was pending. The last may have `end`."""
+        return zip(self._turns[::2], [*self._turns[1::2], end], strict=False)
 
     def at(self, position: int, pointers: Iterable[str] | None) -> Pending:
         """What was pending at a marked position: at these pointers, or else at all."""

@@ -21,10 +21,12 @@ from tracestore.replay.history.holds import PastHolds, Span, direction
 from tracestore.replay.history.polls import REPORT_LAG
 from tracestore.replay.values.amounts import EXACT, ZERO, held, overlap, totals
 from tracestore.replay.values.codec import Json
-from tracestore.replay.values.pointers import child, member, tokens, value_at
+from tracestore.replay.values.pointers import child, member, tokens, unshared_names, value_at
 
 _MOST_TRIED = 64
-_Tree: TypeAlias = dict[str, Any]
+_FEW = 16
+_Tree: TypeAlias = dict[str | None, Any]
+"""The steps of some pointers. The key None marks where one ends."""
 
 
 class _Surplus(Struct, eq=False):
@@ -49,6 +51,8 @@ class Lag:
         """At each commit, the fills that had been logged, and that no state showed yet."""
         self.overdue: dict[str, list[tuple[str, Decimal, StateFact]]] = {}
         """For a fill: each ledger pointer and amount that a state still lacked after a minute."""
+        self.sought: list[OutcomeFact] = []
+        """The fills that were looked for in the states of the minute before them."""
         self._waiting: dict[str, dict[str, Decimal]] = {}
         self._due: deque[Report] = deque()
         self._surpluses: dict[tuple[str, str], _Surplus] = {}
@@ -64,6 +68,7 @@ class Lag:
                 self._fill(executions.reports[fact.id])
             elif isinstance(fact, CommitFact):
                 self.unshown.mark(fact.position)
+            self.unshown.note(fact.position)
         self.early = PastHolds.of(self._early, executions.commits)
         """At each commit, what the state already showed of fills that were yet to be reported."""
 
@@ -176,6 +181,7 @@ class Lag:
     ) -> Decimal:
         """What is left of a fill's `amount` once earlier states' surpluses are put down to it."""
         fill, order = report.outcome, report.order
+        self.sought.append(fill)
         placed = self._history.facts[order.id].position if order else fill.position
         recent = [one for one in self._recent.get(pointer, ()) if one.rest]
         timely = [one for one in recent if fill.at - one.state.at <= REPORT_LAG]
@@ -215,13 +221,18 @@ def _tree(pointers: Iterable[str]) -> _Tree:
         node = tree
         for token in tokens(pointer):
             node = node.setdefault(token, {})
+        node[None] = {}
     return tree
 
 
 def _changed(tree: _Tree, before: Json, after: Json, path: str) -> Iterator[str]:
-    """The leaves of `tree` at which two states may differ. What they share is passed over."""
-    for token, below in tree.items():
-        old, new = member(before, token), member(after, token)
-        if old is not new:
-            pointer = child(path, token)
-            yield from _changed(below, old, new, pointer) if below else [pointer]
+    """The pointers in `tree` at which two states may differ. What they share is passed over."""
+    is_wide = len(tree) > _FEW and type(before) is type(after) is dict
+    for token in unshared_names(before, after) if is_wide else tree:
+        if token is not None and token in tree:
+            old, new = member(before, token), member(after, token)
+            if old is not new:
+                pointer = child(path, token)
+                if None in tree[token]:
+                    yield pointer
+                yield from _changed(tree[token], old, new, pointer)

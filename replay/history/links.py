@@ -57,6 +57,11 @@ class Links:
     def lag(self) -> Lag:
         return Lag(self.history, self.executions, self.booking, self.booked)
 
+    @property
+    def has_lag(self) -> bool:
+        """Whether anything has needed `lag` yet."""
+        return "lag" in vars(self)
+
     def report(self, outcome: OutcomeFact) -> Report:
         return self.executions.reports[outcome.id]
 

@@ -49,6 +49,8 @@ class Orders:
         self.fills = FillIndex()
         self.all: dict[str, Order] = {}
         """By the id of the commit, oldest first."""
+        self.last_stray: int | None = None
+        """The position of the last fill that had to be tried against the orders with no id."""
         self._by_decision: dict[str, list[Order]] = {}
         self._by_order_id: dict[str, Order] = {}
         self._retired: set[str] = set()
@@ -65,6 +67,10 @@ class Orders:
 
     def open(self) -> Iterator[Order]:
         return (order for order in self.all.values() if order.remaining())
+
+    def nameless(self) -> Iterator[str]:
+        """The ids of the open orders that have no `order_id`, some more than once."""
+        return (id for orders in self._nameless.values() for id in orders)
 
     def with_order_id(self, order_id: str | None) -> Order | None:
         return self._by_order_id.get(order_id or "")
@@ -301,6 +307,7 @@ class Orders:
     def _assume(self, stray: Report) -> None:
         """Count a fill against the oldest open order with no id that it fits."""
         for pointer in stray.amounts:
+            self.last_stray = max(self.last_stray or 0, stray.outcome.position)
             for order in islice(self._nameless.get(pointer, {}).values(), _MOST_TRIED):
                 if order.fits(stray.amounts):
                     stray.order = order

@@ -50,8 +50,11 @@ class States:
         self._limits = Limits(MISSING)
         self._widest = 0
 
-    def add(self, fact: StateFact) -> None:
+    def add(self, fact: StateFact, state: Json = None) -> None:
+        """`state` is the whole of it, for a version whose base is not among these."""
         self.facts[fact.version] = fact
+        if state is not None:
+            self._checkpoints[fact.version] = state
         self._faults.clear()
 
     def get(self, version: int | None) -> Json:
@@ -126,7 +129,7 @@ class States:
     def _at_hand(self, fact: StateFact) -> Json:
         if fact.version in self._recent:
             return self._recent[fact.version]
-        if fact.base is None:
+        if fact.base is None and fact.version not in self._checkpoints:
             return self._record(fact).snapshot
         return self._checkpoints.get(fact.version)
 

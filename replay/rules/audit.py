@@ -1,6 +1,6 @@
 """Runs the rules: on one record, as the live gate does, or on all of an agent's."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,6 +10,7 @@ from tracestore.replay.records.refusals import stated_faults
 from tracestore.replay.rules.cases import Case, CommitCase, StateCase
 from tracestore.replay.rules.checks.declared import CHECKS, SEVERITIES, MayBeLoss
 from tracestore.replay.rules.coverage import Coverage
+from tracestore.replay.rules.covered import Covered
 from tracestore.replay.rules.findings import Finding, Unchecked
 from tracestore.replay.rules.incidents import with_incidents
 
@@ -69,11 +70,22 @@ def _near_miss(links: Links, refusal: RefusalFact) -> list[Finding]:
     return [*said.values(), *(replace(one, severity="warning") for one in others)]
 
 
-def audit(links: Links) -> AgentAudit:
-    """Every finding on a history that has all its records, and what could not be checked."""
-    coverage, facts = Coverage(links), links.history.facts
+def audit(
+    links: Links,
+    earlier: Covered | None = None,
+    pauses: Container[int] = (),
+    pause: Callable[[Fact, Coverage], object] | None = None,
+) -> AgentAudit:
+    """Every finding on a history that has all its records, and what could not be checked.
+
+    For a history with an opening, `earlier` is the coverage up to there. `pause` is called before
+    the record at each of the positions `pauses`.
+    """
+    coverage, facts = Coverage(links, earlier), links.history.facts
     findings = []
     for fact in facts.values():
+        if pause and fact.position in pauses:
+            pause(fact, coverage)
         findings += findings_on(links, fact)
         coverage.see(fact)
     unchecked = list(coverage.unchecked())

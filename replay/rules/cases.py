@@ -38,9 +38,9 @@ class Case(Generic[_Fact]):
 
         The live gate has seen every record, so for it none is lost.
         """
-        if not self.history.lost or self.links.is_live:
+        if self.links.is_live:
             return False
-        start = earlier.position if earlier else -1
+        start = earlier.position if earlier else None
         return self.history.loses_between(start, (until or self.fact).position)
 
 

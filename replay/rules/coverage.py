@@ -21,34 +21,53 @@ from tracestore.replay.history.links import Links
 from tracestore.replay.history.mandate import Limits, mandate_version
 from tracestore.replay.rules import sources
 from tracestore.replay.rules.cases import CommitCase
+from tracestore.replay.rules.covered import Covered
 from tracestore.replay.rules.evidence import evidence
 from tracestore.replay.rules.findings import Unchecked
 from tracestore.replay.rules.unchecked import REASONS, unchecked_entry
 from tracestore.replay.text.wording import shown
 from tracestore.replay.values.amounts import amount
 from tracestore.replay.values.codec import Json
+from tracestore.replay.values.comparison import equal
 from tracestore.replay.values.pointers import MISSING, member, moved, value_at
 
 _NOTABLY_OLD = timedelta(hours=1)
+_LOST = "lost_records"
 
 
 class Coverage:
     """Watches the facts go by, in order, and notes where a rule had nothing to work with."""
 
-    def __init__(self, links: Links) -> None:
-        self.commits = self._unpromised = 0
-        self._links, self._states = links, links.history.states
-        self._gaps: defaultdict[str, dict[object, None]] = defaultdict(dict)
-        self._matched: set[str] = {"", "/mandate"}
-        self._patterns_matched: set[str] = set()
+    def __init__(self, links: Links, earlier: Covered | None = None) -> None:
+        history = links.history
+        self._links, self._states = links, history.states
+        self._seen = Covered() if earlier is None else earlier.copy()
+        self._gaps = defaultdict(dict, {code: dict.fromkeys(at) for code, at in self._seen.gaps})
+        self._matched = self._seen.matched
         self._limits: Limits | None = None
         self._limited: set[str] = set()
         self._settings: Settings | None = None
         self._last: Json = MISSING
-        self._volatile: dict[str, None] = {}
-        self._lapsed: dict[str, list[int]] = {"lapsed_limits": [], "lapsed_ledger": []}
-        self._has_limits = self._has_ledger = self._has_dated = False
-        self._closed: set[str | None] = set()
+        if (opening := history.opening) and opening.state:
+            self._last, self._limits = opening.state.value, self._states.limits(opening.state.value)
+            self._limited = {limit.path for limit in self._limits.all}
+            self._settings = opening.settings if self._seen.run_has_state else None
+        marks: dict[str, Collection[str]] = {
+            _LOST: history.lost,
+            "inferred_times": history.inferred,
+            "erased": set(history.erased["payloads"]),
+            "erased_facts": set(history.erased["facts"]),
+        }
+        self._marks = [(code, ids) for code, ids in marks.items() if ids]
+
+    @property
+    def commits(self) -> int:
+        return self._seen.commits
+
+    def before(self, fact: Fact) -> Covered:
+        """What has been noted so far, for a history that begins with `fact`, which is next."""
+        self._seen.run_has_state = self._settings is fact.settings
+        return self._seen.with_gaps(self._gaps)
 
     def see(self, fact: Fact) -> None:
         if type(fact) is StateFact:
@@ -65,9 +84,14 @@ class Coverage:
             if not self._links.report(fact).first or not fact.amends:
                 self._gaps["unbooked_fill"][fact.id] = None
         elif type(fact) is RunEndFact:
-            self._closed.add(fact.settings.run_id)
-        if fact.settings.orders and fact.settings.run_id not in self._gaps["unclosed_run"]:
+            self._seen.closed_run = fact.settings.run_id
+            self._gaps["unclosed_run"].pop(fact.settings.run_id, None)
+        if fact.settings.orders and fact.settings.run_id != self._seen.closed_run:
             self._gaps["unclosed_run"][fact.settings.run_id] = None
+        for code, ids in self._marks:
+            if fact.id in ids:
+                self._gaps[code][fact.id] = None
+                self._seen.lost += self._links.history.lost[fact.id] if code == _LOST else 0
 
     def _request(self, request: RequestFact) -> None:
         self._dependencies(request.depends_on, request.bound, request)
@@ -83,15 +107,15 @@ class Coverage:
                 request = self._links.history.find(response.request_id, RequestFact)
                 if request and request.in_loop:
                     self._gaps["unread_result"][request.tool] = None
-            if claim.source_at and not self._has_dated:
-                self._has_dated = response.at - claim.source_at > _NOTABLY_OLD
+            if claim.source_at and not self._seen.has_dated:
+                self._seen.has_dated = response.at - claim.source_at > _NOTABLY_OLD
 
     def _binding(self, version: int | None) -> None:
         if version is not None and version not in self._states.facts:
             self._gaps["missing_version"][version] = None
 
     def _commit(self, commit: CommitFact) -> None:
-        self.commits += 1
+        self._seen.commits += 1
         self._binding(commit.bound)
         if commit.uses is None:
             self._gaps["no_uses"][commit.id] = None
@@ -110,11 +134,11 @@ class Coverage:
                 if not self._states.limits(state).covering(pointer, state):
                     self._gaps["unmatched_effect"][pointer] = None
         if commit.effects and not commit.settings.orders:
-            self._unpromised += 1
+            self._seen.unpromised += 1
         if commit.effects and self._limits and self._limits.derived:
             doubts = CommitCase(self._links, commit).doubts
             self._gaps["no_price"].update({one.pointer: None for one in doubts if one.is_price})
-        if self._has_dated:
+        if self._seen.has_dated:
             self._old_observations(commit)
 
     def _old_observations(self, commit: CommitFact) -> None:
@@ -158,32 +182,34 @@ class Coverage:
         # Only what has moved since the last state needs a look, unless the settings are new.
         last, since = self._last, self._last if fact.settings is self._settings else MISSING
         self._last, self._settings = state, fact.settings
+        volatile = self._gaps["unmatched_volatile"]
         if since is MISSING:
-            self._volatile.update(dict.fromkeys(fact.settings.volatile))
-        if self._volatile:
-            self._volatile = {
-                one: None for one in self._volatile if self._absent(one, fact.version)
-            }
+            volatile.update(dict.fromkeys(fact.settings.volatile))
+        if volatile:
+            for pointer in [one for one in volatile if not self._absent(one, fact.version)]:
+                del volatile[pointer]
         self._mandate(fact, state, since)
         for pattern, _ in fact.settings.ledger:
-            self._has_ledger = True
+            self._seen.has_ledger = True
             self._pattern(pattern, state)
             if pattern not in self._limited:
                 for pointer, _, value in moved(pattern, since, state):
                     self._value(pointer, value)
         if not fact.settings.ledger:
             if last is not MISSING:
-                self._lapsed["lapsed_ledger"].append(fact.version)
+                self._gaps["lapsed_ledger"][fact.version] = None
         elif fact.outcome_ids and self._links.booked_effects(fact) is None:
             self._gaps["unknown_effects"][fact.version] = None
 
     def _mandate(self, fact: StateFact, state: Json, since: Json) -> None:
         limits = self._states.limits(state)
         if limits is not self._limits:
-            self._new_limits(limits, state)
-            since = MISSING
+            if self._limits is None or not equal(limits.stated, self._limits.stated):
+                self._new_limits(limits, state)
+                since = MISSING
+            self._limits = limits
         if not limits.all and not limits.derived:
-            self._lapsed["lapsed_limits"].append(fact.version)
+            self._gaps["lapsed_limits"][fact.version] = None
         for _, pointer, value in limits.guarded(state, since):
             self._value(pointer, value)
         if state.get("mandate") is not member(since, "mandate") and mandate_version(state) is None:
@@ -196,8 +222,8 @@ class Coverage:
             self._gaps["no_amount"][pointer] = None
 
     def _new_limits(self, limits: Limits, state: Json) -> None:
-        self._limits, self._limited = limits, {limit.path for limit in limits.all}
-        self._has_limits |= bool(limits.all or limits.derived)
+        self._limited = {limit.path for limit in limits.all}
+        self._seen.has_limits |= bool(limits.all or limits.derived)
         for entry in limits.passed_over:
             self._gaps["malformed_limit"][shown(entry)] = None
         self._gaps["unread_limit_member"].update({name: None for _, name in limits.unread})
@@ -205,19 +231,19 @@ class Coverage:
             self._pattern(limit.path, state)
 
     def _pattern(self, pattern: str, state: Json) -> None:
-        if pattern not in self._patterns_matched:
+        if pattern not in self._seen.patterns_matched:
             # An empty portfolio is no misspelling of "/portfolio/*".
             parent = pattern.removesuffix("/*")
             found = (value for _, _, value in moved(parent, MISSING, state))
             if any(parent == pattern or type(value) is dict for value in found):
-                self._patterns_matched.add(pattern)
+                self._seen.patterns_matched.add(pattern)
                 self._gaps["unmatched_pattern"].pop(pattern, None)
             else:
                 self._gaps["unmatched_pattern"][pattern] = None
 
     def unchecked(self) -> Iterator[Unchecked]:
         """Everything noted, once the last fact has been seen."""
-        history, gaps = self._links.history, self._gaps
+        history, gaps, seen = self._links.history, self._gaps, self._seen
         for code in ("unmatched_dependency", "unmatched_effect"):
             for pointer in list(gaps[code]):
                 if str(pointer) in self._matched or not self._absent(str(pointer), history.current):
@@ -225,28 +251,25 @@ class Coverage:
         if (last := self._states.get(history.current)) is not None:
             for pattern in list(gaps["unmatched_pattern"]):
                 self._pattern(str(pattern), last)
-        found: dict[str, Collection[object]] = {**gaps, "unmatched_volatile": self._volatile}
-        found["unclosed_run"] = [id for id in gaps["unclosed_run"] if id not in self._closed]
-        found |= history.import_gaps
-        found |= {"erased": history.erased["payloads"], "erased_facts": history.erased["facts"]}
+        found: dict[str, Collection[object]] = {**gaps, **history.import_gaps}
         stateless = history.current is None
         if stateless:
             found |= {"before_state": (), "unbooked_fill": (), "missing_version": ()}
         for code, ever in (
-            ("lapsed_limits", self._has_limits),
-            ("lapsed_ledger", self._has_ledger),
+            ("lapsed_limits", seen.has_limits),
+            ("lapsed_ledger", seen.has_ledger),
         ):
-            found[code] = self._lapsed[code] if ever else ()
-        counts = {code: len(names) for code, names in found.items()} | {
+            found[code] = gaps[code] if ever else ()
+        more = {code: count for code, count in seen.unnamed.items() if found.get(code)}
+        counts = {code: len(names) + more.get(code, 0) for code, names in found.items()} | {
             "no_state": stateless,
-            "no_limits": not stateless and not self._has_limits,
-            "no_ledger": not stateless and not self._has_ledger,
+            "no_limits": not stateless and not seen.has_limits,
+            "no_ledger": not stateless and not seen.has_ledger,
             "no_commits": not self.commits,
-            "lost_records": sum(history.lost.values()),
-            "inferred_times": len(history.inferred),
-            "no_orders": self._unpromised if self._has_limits and self._unpromised > 1 else 0,
+            _LOST: seen.lost,
+            "no_orders": seen.unpromised if seen.has_limits and seen.unpromised > 1 else 0,
         }
-        found["lost_records"] = history.lost
         for code in REASONS:
             if count := counts.get(code):
-                yield unchecked_entry(history.agent, code, found.get(code, ()), count)
+                names = found.get(code, ())
+                yield unchecked_entry(history.agent, code, names, count, more.get(code, 0))

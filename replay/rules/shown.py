@@ -146,9 +146,13 @@ def fills_text(history: History, found: list[Change], request: RequestFact, now:
             # A tool that answered from a cache has missed fills from before it was asked.
             if not is_new and not overlap(left, added):
                 break
+            history.looked_back.append((outcome.position, now.position))
             left = EXACT.subtract(left, added)
             if not (is_new and report.order and report.order.id in own):
                 since.append(outcome.fill_id or outcome.id)
+        else:
+            if left and history.opening and change.path in history.opening.traded:
+                history.looked_back.append((-1, now.position))
         names += reversed(since)
     names = list(dict.fromkeys(names))
     return f", after {'fill' if len(names) == 1 else 'fills'} {listed(names)}" if names else ""

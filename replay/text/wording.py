@@ -21,11 +21,11 @@ def counted(number: int, noun: str, plural: str | None = None) -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
-def listed(names: Iterable[object], most: int | None = 5) -> str:
-    """As in "a, b and c", or "a, b, c, d, e and 4 more"."""
+def listed(names: Iterable[object], most: int | None = 5, *, more: int = 0) -> str:
+    """As in "a, b and c", or "a, b, c, d, e and 4 more". `more` counts names that are not given."""
     items = [str(name) for name in names]
-    if most is not None and len(items) > most:
-        items = [*items[:most], f"{len(items) - most:,} more"]
+    if more := more + len(items) - len(items := items[:most]):
+        items.append(f"{more:,} more")
     return " and ".join([", ".join(items[:-1]), items[-1]] if len(items) > 1 else items)
 
 

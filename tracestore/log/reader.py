@@ -128,6 +128,10 @@ class Reader:
         positions = self._positions(agent, queries.positions_by_time, upto=_bound(upto))
         return self._at(positions, itemgetter(4, 0))
 
+    def listed(self, positions: Sequence[int]) -> Iterator[Entry]:
+        """The records at `positions`, which must be in the order that `ordered` gives."""
+        return self._at(positions, itemgetter(4, 0))
+
     def before_last(self, records: int, agent: str | None = None) -> int:
         """The `after` from which `scan` and `follow` give the last so many records."""
         upto = self.head().seq
