@@ -210,8 +210,10 @@ class Store:
         if not deep or not result.ok:
             return result
         from tracestore.analytics.check import check_cache
+        from tracestore.reading.resuming import cache_problems
 
-        return result.with_problems([*self._states.problems(), *check_cache(self._log)])
+        cached = [*self._states.problems(), *cache_problems(self._log), *check_cache(self._log)]
+        return result.with_problems(cached)
 
     def export(self, out: _File, *, agent: str | None = None) -> int:
         """Write the records as JSON Lines, in log order, and return how many there were."""
@@ -301,7 +303,7 @@ class Store:
         selection = Selection(
             *window(since, until), severity, [codes] if isinstance(codes, str) else list(codes)
         )
-        return selection.of(audit_log(self._log, agent, known_at, executor, progress))
+        return audit_log(self._log, agent, known_at, selection, executor, progress)
 
     def extract_fixtures(
         self,
@@ -354,27 +356,30 @@ class Store:
         self, agent: str, *, since: _Time = None, until: _Time = None, around: str | None = None
     ) -> Iterator[Event]:
         """What happened, in order. `around` is the id of a record or a decision."""
+        from tracestore.reading.resuming import read_part
         from tracestore.replay.explain.timeline import timeline
 
-        links = read_agent(self._log, agent)
+        start, end = window(since, until)
+        if around is None:
+            links = read_part(self._log, agent, since=start, until=end)
+        else:
+            links = read_part(self._log, agent, ids=[around])
         centre = None if around is None else require_fact(links.history, around)
-        return timeline(links, *window(since, until), centre)
+        return timeline(links, start, end, centre)
 
     def show(self, agent: str, id: str) -> Dossier:
         """A record or a decision, with everything that is linked to it."""
-        from tracestore.replay.explain.show import dossier
+        from tracestore.reading.questions import show
 
-        links = read_agent(self._log, agent)
-        fact = require_fact(links.history, id)
-        entry = self._log.find(agent, fact.id)
-        assert entry is not None
-        return dossier(links, fact, entry.seq)
+        return show(self._log, agent, id)
 
-    def why(self, agent: str, pointer: str) -> list[ValueChange]:
+    def why(
+        self, agent: str, pointer: str, *, since: _Time = None, until: _Time = None
+    ) -> list[ValueChange]:
         """Each change of the value at `pointer`, oldest first, traced back to its evidence."""
-        from tracestore.replay.explain.why import why
+        from tracestore.reading.questions import why
 
-        return why(read_agent(self._log, agent), pointer)
+        return why(self._log, agent, pointer, *window(since, until))
 
     def report(self, agent: str, out: _Path, *, around: str | None = None) -> Path:
         """Write one self-contained HTML page on the agent's worst incidents, or on `around`."""

@@ -1,7 +1,7 @@
 """Each change of one value, traced back through its fill and decision to the evidence."""
 
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -9,7 +9,7 @@ from tracestore.replay.errors import TracestoreError, nearest
 from tracestore.replay.explain.causes import written_from
 from tracestore.replay.explain.narration import summary
 from tracestore.replay.explain.show import citations
-from tracestore.replay.history.facts import CommitFact, OutcomeFact
+from tracestore.replay.history.facts import CommitFact, Fact, OutcomeFact
 from tracestore.replay.history.fold import is_whole_answer
 from tracestore.replay.history.links import Links
 from tracestore.replay.rules.audit import findings_on
@@ -41,32 +41,48 @@ class ValueChange:
     """On the last change: the commits whose orders are still open at this value."""
 
 
-def why(links: Links, pointer: str) -> list[ValueChange]:
-    """The changes of the value at `pointer`, oldest first, from when it first appeared."""
+class NoSuchValue(TracestoreError):
+    """No state of the history has a value at the pointer."""
+
+
+def why(
+    links: Links, pointer: str, since: datetime | None = None, until: datetime | None = None
+) -> list[ValueChange]:
+    """The changes of the value at `pointer`, oldest first, from when it first appeared.
+
+    Only states and fills between the two times are told of, and open orders only with no `until`.
+    """
+
+    def is_wanted(fact: Fact) -> bool:
+        return fact.position >= 0 and (since or fact.at) <= fact.at <= (until or fact.at)
+
     try:
         tokens(pointer)
     except ValueError as error:
-        raise TracestoreError(f"{pointer!r} {error}.{_hint(links, pointer)}") from None
-    states = links.history.states
+        raise NoSuchValue(f"{pointer!r} {error}.{_hint(links, pointer)}") from None
+    states, is_held = links.history.states, False
     changes: list[ValueChange] = []
     value, gap, first = MISSING, [], True
     for version in states.versions():
         if (state := states.get(version)) is None:
-            gap.append(version)
+            gap += [version] if is_wanted(states.facts[version]) else []
             continue
         now = value_at(state, pointer)
-        if not equal(value, now):
+        is_held = is_held or now is not MISSING
+        if is_wanted(states.facts[version]) and not equal(value, now):
             changes.append(_traced(links, [*gap, version], pointer, value, now, first))
         if changes:
             changes[-1].explanation.extend(_gap_note(gap))
         value, gap, first = now, [], False
-    if not changes:
-        raise TracestoreError(
+    if not is_held:
+        raise NoSuchValue(
             f"No state of {links.history.agent} has a value at {pointer}.{_hint(links, pointer)}"
         )
-    changes[-1].explanation.extend(_gap_note(gap))
-    _note_unbooked(links, pointer, changes)
-    _note_open(links, pointer, changes[-1])
+    if changes:
+        changes[-1].explanation.extend(_gap_note(gap))
+        _note_unbooked(links, pointer, changes, filter(is_wanted, links.history.facts.values()))
+        if until is None:
+            _note_open(links, pointer, changes[-1])
     return changes
 
 
@@ -165,9 +181,11 @@ def _grounds(links: Links, commit: CommitFact) -> Iterator[str]:
         yield f"{name}, used as {cited.role}, was `{claim.disposition}`: {claim.reason}."
 
 
-def _note_unbooked(links: Links, pointer: str, changes: list[ValueChange]) -> None:
+def _note_unbooked(
+    links: Links, pointer: str, changes: list[ValueChange], facts: Iterable[Fact]
+) -> None:
     times = [change.at for change in changes]
-    for fill in links.history.facts.values():
+    for fill in facts:
         if type(fill) is not OutcomeFact or not fill.is_fill or links.booking(fill):
             continue
         if _touches(links, fill, pointer) is not False and not (

@@ -102,6 +102,8 @@ class History:
         """Gives the `Links` that were last made of it, for `links_of`."""
         self.opening: Opening | None = None
         """What came before its first record, if it is only a part of the agent's history."""
+        self.other_request: Callable[[str], Record | None] = lambda id: None
+        """Reads a request of the agent's that is not in this part."""
         self.looked_back: list[tuple[int, int]] = []
         """Where a search went back from one record to another: the two positions, in order.
         The first is -1 if it found none."""
@@ -143,7 +145,9 @@ class History:
 
     def prompts(self) -> Prompts:
         """A new reader of whole prompts. `record` gives a request as it is stored."""
-        return Prompts(lambda id: self.record(id) if self.find(id, RequestFact) else None)
+        return Prompts(
+            lambda id: self.record(id) if self.find(id, RequestFact) else self.other_request(id)
+        )
 
     def commit_record(self, commit: CommitFact) -> Decision:
         """The record of `commit`. That of a refused one is taken out of the refusal."""

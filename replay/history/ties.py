@@ -6,7 +6,7 @@ parts with the whole.
 """
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from itertools import accumulate
 from operator import attrgetter
@@ -36,12 +36,9 @@ _EARLIEST = datetime.min.replace(tzinfo=UTC) + _JUST_OVER_THE_LAG
 
 
 class Ties:
-    """The ties of a history that has all its records, and those that lead out past its opening.
+    """The ties of a history that has all its records, and those that lead out past its opening."""
 
-    `names` are further names that tie the positions at which they are given.
-    """
-
-    def __init__(self, links: Links, names: Iterable[tuple[str, int]] = ()) -> None:
+    def __init__(self, links: Links) -> None:
         self._links, self._history = links, links.history
         self.names: dict[str, int] = {}
         """Each name that ties the records which share it, with the first position that has it."""
@@ -63,8 +60,6 @@ class Ties:
         for fact in self._history.facts.values():
             if tie := _TIES.get(type(fact)):
                 tie(self, fact)
-        for name, position in names:
-            self._name(name, position)
         for id in self._history.lost:
             self._until_next_state(self._history.facts[id])
         self._orders()
@@ -107,7 +102,8 @@ class Ties:
         if self._until[one] < other:
             self._until[one] = other
 
-    def _name(self, name: str, position: int) -> None:
+    def share(self, name: str, position: int) -> None:
+        """Tie `position` to the others that have this name."""
         if (first := self.names.setdefault(name, position)) != position:
             self._tie(first, position)
             if position < first:
@@ -117,7 +113,7 @@ class Ties:
         if id is None:
             return
         if (named := self._history.facts.get(id)) is None:
-            self._name(ABSENT + id, by.position)
+            self.share(ABSENT + id, by.position)
         else:
             self._tie(named.position, by.position)
 
@@ -163,7 +159,7 @@ class Ties:
 
     def _request(self, fact: RequestFact) -> None:
         decision = fact.decision
-        self._name(DECISION + decision.id, fact.position)
+        self.share(DECISION + decision.id, fact.position)
         self._stated(fact.snapshot_version, fact)
         for reply in self._history.deliveries.get(fact.id, ()):
             if reply.status != "timeout":
@@ -179,10 +175,10 @@ class Ties:
                 self._time(claim.source_at, fact.position)
 
     def _step(self, fact: StepFact) -> None:
-        self._name(DECISION + fact.decision.id, fact.position)
+        self.share(DECISION + fact.decision.id, fact.position)
 
     def _commit(self, fact: CommitFact) -> None:
-        self._name(DECISION + fact.decision.id, fact.position)
+        self.share(DECISION + fact.decision.id, fact.position)
         self._stated(fact.bound, fact)
         if fact.current != fact.bound:
             self._stated(fact.current, fact)
@@ -192,10 +188,10 @@ class Ties:
         for id in fact.prompt.orders if fact.prompt else ():
             self._record(id, fact)
         if fact.order_id is not None:
-            self._name(ORDER + fact.order_id, fact.position)
+            self.share(ORDER + fact.order_id, fact.position)
 
     def _validation(self, fact: ValidationFact) -> None:
-        self._name(DECISION + fact.decision_id, fact.position)
+        self.share(DECISION + fact.decision_id, fact.position)
         self._record(fact.commit_id, fact)
         self._stated(fact.snapshot_version, fact)
 
@@ -204,7 +200,7 @@ class Ties:
         names = fact.decision_id, fact.fill_id, fact.order_id, fact.replaces
         for kind, name in zip((DECISION, FILL, ORDER, ORDER), names, strict=True):
             if name is not None:
-                self._name(kind + name, fact.position)
+                self.share(kind + name, fact.position)
         if fact.is_fill:
             self._until_next_state(fact)
             for pointer, _ in self._links.report(fact).effects or ():

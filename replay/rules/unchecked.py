@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from tracestore.replay.rules.covered import NAMED
 from tracestore.replay.rules.findings import Unchecked
 from tracestore.replay.text.wording import counted, listed
 
@@ -211,8 +212,11 @@ REASONS = {
 }
 
 
-def unchecked_entry(agent: str, code: str, names: Collection[object], count: int = 0) -> Unchecked:
-    """`count` is needed only where it is not the number of names."""
+def unchecked_entry(
+    agent: str, code: str, names: Collection[object], count: int = 0, more: int = 0
+) -> Unchecked:
+    """`count` is needed only where it is not the number of names. `more` names are not given."""
     noun, reason = REASONS[code]
-    text = reason.format(count=counted(count or len(names), noun), names=listed(names, 3))
+    named = listed(names, NAMED, more=more)
+    text = reason.format(count=counted(count or len(names), noun), names=named)
     return Unchecked(agent, code, text)

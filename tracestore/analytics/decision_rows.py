@@ -25,6 +25,7 @@ from tracestore.replay.history.facts import (
     StepFact,
     ValidationFact,
 )
+from tracestore.replay.rules.findings import Finding
 
 
 def decisions(agent: Replayed) -> Iterator[DecisionRow]:
@@ -128,18 +129,25 @@ def decision_of(agent: Replayed, outcome: OutcomeFact) -> str | None:
 def findings(agent: Replayed) -> Iterator[FindingRow]:
     for finding in agent.findings:
         fact = agent.history.facts[finding.record_id]
-        build, model = agent.run(fact)
-        yield FindingRow(
-            *agent.place(fact),
-            code=finding.code,
-            severity=finding.severity,
-            record_id=finding.record_id,
-            message=finding.message,
-            incident=finding.incident,
-            execution=finding.execution,
-            build=build,
-            model=model,
-        )
+        yield finding_row(finding, (agent.seq(fact), *agent.run(fact)))
+
+
+def finding_row(finding: Finding, source: tuple[int, str | None, str | None]) -> FindingRow:
+    """`source` is the log position of its record, and the build and the model of its run."""
+    seq, build, model = source
+    return FindingRow(
+        finding.agent,
+        finding.at,
+        seq,
+        code=finding.code,
+        severity=finding.severity,
+        record_id=finding.record_id,
+        message=finding.message,
+        incident=finding.incident,
+        execution=finding.execution,
+        build=build,
+        model=model,
+    )
 
 
 def runs(agent: Replayed) -> Iterator[RunRow]:

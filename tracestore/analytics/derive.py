@@ -8,7 +8,9 @@ from collections.abc import Callable, Iterable
 from tracestore.analytics import decision_rows, evidence_rows, order_rows, prompt_rows, state_rows
 from tracestore.analytics.columns import ViewRow, line_of
 from tracestore.analytics.replayed import Replayed
+from tracestore.cache.stretches import StretchCache
 from tracestore.log.log import Log
+from tracestore.reading.resuming import audit_with
 
 _GZIP = 16 + zlib.MAX_WBITS
 _ROWS: dict[str, Callable[[Replayed], Iterable[ViewRow]]] = {
@@ -31,12 +33,18 @@ _ROWS: dict[str, Callable[[Replayed], Iterable[ViewRow]]] = {
 def packed_rows(views: tuple[str, ...], log: Log, agent: str, upto: int) -> dict[str, bytes]:
     """Each view's rows as gzipped JSON Lines, so that a worker needs no disk and little memory."""
     replayed = Replayed(log, agent, upto, views)
-    packed = {}
-    for view in views:
-        packer = zlib.compressobj(1, wbits=_GZIP)
-        parts = filter(None, map(packer.compress, map(line_of, _ROWS[view](replayed))))
-        packed[view] = b"".join(parts) + packer.flush()
-    return packed
+    return {view: _packed(_ROWS[view](replayed)) for view in views}
+
+
+def packed_findings(stretches: StretchCache, log: Log, agent: str, upto: int) -> dict[str, bytes]:
+    """The same for `findings` alone, which goes on from the agent's cached audit."""
+    audited = audit_with(stretches, None, None, log, agent, upto)
+    return {"findings": _packed(map(decision_rows.finding_row, audited.findings, audited.sources))}
+
+
+def _packed(rows: Iterable[ViewRow]) -> bytes:
+    packer = zlib.compressobj(1, wbits=_GZIP)
+    return b"".join(filter(None, map(packer.compress, map(line_of, rows)))) + packer.flush()
 
 
 def lines_in(packed: bytes) -> Iterable[bytes]:

@@ -13,12 +13,13 @@ from pathlib import Path
 
 import duckdb
 
-from tracestore.analytics.derive import lines_in, packed_rows
+from tracestore.analytics.derive import lines_in, packed_findings, packed_rows
 from tracestore.analytics.engine import open_engine
 from tracestore.analytics.files import Manifest, Pin, Segment, ViewFolder, when_dropped
 from tracestore.analytics.record_rows import record_lines
 from tracestore.analytics.segments import SegmentWriter
 from tracestore.cache.folder import cache_folder
+from tracestore.cache.stretches import StretchCache
 from tracestore.log.log import Head, Log
 from tracestore.reading.by_agent import Progress, each_agent
 from tracestore.replay.errors import TracestoreError
@@ -99,7 +100,9 @@ def _refresh_in(
         if behind := {folder: start for folder, start in starts.items() if folder not in files}:
             for folder, start in behind.items():
                 folder.sweep(start.segments if start else [])
-            for folder, segments in build(log, behind, head.seq, None, executor, progress).items():
+            with closing(StretchCache(log)) as audits:
+                built = build(log, behind, head.seq, None, executor, progress, audits)
+            for folder, segments in built.items():
                 folder.write(head, segments)
                 folder.sweep(segments)
                 files[folder] = segments
@@ -137,6 +140,7 @@ def build(
     agent: str | None,
     executor: Executor | None,
     progress: Progress | None,
+    audits: StretchCache | None = None,
 ) -> dict[ViewFolder, list[Segment]]:
     """Each view's files at position `upto`, going on from its manifest if it has one."""
     with ExitStack() as stack:
@@ -155,7 +159,7 @@ def build(
         wanted = {view: touched[seq] for view, seq in after.items()}
         for view, agents in wanted.items():
             writers[view].remove(agents)
-        for packed in _replayed(log, wanted, upto, executor, progress):
+        for packed in _replayed(log, wanted, upto, executor, progress, audits):
             for view, rows in packed.items():
                 writers[view].add(lines_in(rows))
         return {folder: writers[folder.view].finish() for folder in starts}
@@ -173,6 +177,7 @@ def _replayed(
     upto: int,
     executor: Executor | None,
     progress: Progress | None,
+    audits: StretchCache | None,
 ) -> Iterator[dict[str, bytes]]:
     """Each agent's rows in the views that want it, from one replay."""
     agents = sorted(set().union(*wanted.values()))
@@ -181,9 +186,12 @@ def _replayed(
         groups.setdefault(tuple(view for view in wanted if agent in wanted[view]), []).append(agent)
     done = count(1)
     for views, group in groups.items():
+        work = partial(packed_rows, views)
+        if audits and views == ("findings",):
+            work = partial(packed_findings, audits)
         for start in range(0, len(group), _AGENTS_AT_ONCE):
             some = group[start : start + _AGENTS_AT_ONCE]
-            for packed in each_agent(log, partial(packed_rows, views), some, upto, executor):
+            for packed in each_agent(log, work, some, upto, executor):
                 if progress:
                     progress(next(done), len(agents))
                 yield packed

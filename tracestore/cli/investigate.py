@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import click
@@ -22,8 +23,10 @@ if TYPE_CHECKING:
     from datetime import tzinfo
 
     from tracestore.replay.explain.timeline import Event
+    from tracestore.replay.explain.why import ValueChange
 
 _MARGIN = len("00:00:00.000  validation ")
+_MOST_CHANGES, _MOST_FAULTY, _MOST_SENTENCES = 20, 10, 40
 
 
 @click.command()
@@ -138,27 +141,66 @@ def show(agent: str, id: str, as_json: bool) -> None:
 @click.command()
 @click.argument("agent")
 @click.argument("pointer")
+@window_options
+@click.option("--all", "show_all", is_flag=True, help="Print every change, however many there are.")
 @json_option
-def why(agent: str, pointer: str, as_json: bool) -> None:
+def why(
+    agent: str,
+    pointer: str,
+    since: str | None,
+    until: str | None,
+    timezone: tzinfo | None,
+    show_all: bool,
+    as_json: bool,
+) -> None:
     """Trace each change of a value back to its evidence.
 
-    POINTER is a JSON Pointer into the state, such as /portfolio/ACME.
+    POINTER is a JSON Pointer into the state, such as /portfolio/ACME. Of many changes, it prints
+    the latest, and the latest before those that have an error.
     """
     from tracestore.replay.text.wording import shown
+    from tracestore.replay.values.times import window
 
+    start, end = window(since, until, timezone, "--")
     with progress("Replaying"):
-        changes = open_store().why(agent, pointer)
+        changes = open_store().why(agent, pointer, since=start, until=end)
     if as_json:
         print_json(changes)
         return
-    for change in changes:
+    if not changes:
+        say(f"{pointer or 'The state'} did not change between those times.")
+    told = range(len(changes)) if show_all else _most_telling(changes)
+    for before, index in pairwise([-1, *told]):
+        if left_out := index - before - 1:
+            say(f"... {left_out:,} not shown", style="dim")
+        change = changes[index]
         step = f"{shown(change.before)} -> {shown(change.after)}"
         say(
             f"version {change.version} ({change.record_id}), {clock(change.at)}: {step}",
             hang=2,
             style="bold",
         )
-        for sentence in change.explanation:
+        sentences = change.explanation[: None if show_all else _MOST_SENTENCES]
+        for sentence in sentences:
             say(sentence, indent=2, hang=2)
+        if more := len(change.explanation) - len(sentences):
+            say(f"... and {more:,} more (--all prints them)", indent=2, style="dim")
         for finding in change.findings:
-            print_finding(finding)
+            print_finding(finding, whole=show_all)
+    if len(told) < len(changes):
+        say()
+        say(
+            f"{len(told):,} of {len(changes):,} changes are shown. Narrow it with --since and "
+            "--until, or pass --all."
+        )
+
+
+def _most_telling(changes: list[ValueChange]) -> list[int]:
+    """The indexes of the latest changes, and of the latest before those that have an error."""
+    latest = max(len(changes) - _MOST_CHANGES, 0)
+    faulty = [
+        index
+        for index in range(latest)
+        if any(finding.severity == "error" for finding in changes[index].findings)
+    ]
+    return [*faulty[-_MOST_FAULTY:], *range(latest, len(changes))]

@@ -1,6 +1,6 @@
 """From the log to replay: one agent's history at a fixed log position."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from operator import index
 
 from tracestore.log.errors import StoreDamaged, damaged_record
@@ -12,6 +12,7 @@ from tracestore.replay.errors import NewerFormat, TracestoreError, nearest
 from tracestore.replay.history.facts import Fact
 from tracestore.replay.history.fold import History
 from tracestore.replay.history.links import Links
+from tracestore.replay.history.opening import Opening
 from tracestore.replay.records.models import Record
 from tracestore.replay.records.outlines import read_outline
 from tracestore.replay.records.parsing import read_body
@@ -42,11 +43,27 @@ def read_agent(
     known_at: int | None = None,
     see: Callable[[int, Record], object] | None = None,
 ) -> Links:
-    """The one way from the log to an agent's history, as it stood at `known_at` or at the head.
+    """An agent's whole history, as it stood at `known_at` or at the head.
 
     Bodies stay in the log until asked for. `see` is shown each record's position and outline, in
     the agent's order. Raises TracestoreError if the log had no such agent then.
     """
+    upto = position(log, known_at)
+    links = read_entries(log, agent, upto, log.ordered(agent, upto=upto), None, see)
+    if not links.history.facts:
+        log.require_agent(agent, upto)
+    return links
+
+
+def read_entries(
+    log: Log,
+    agent: str,
+    upto: int,
+    entries: Iterable[Entry],
+    opening: Opening | None,
+    see: Callable[[int, Record], object] | None = None,
+) -> Links:
+    """The history of `entries`, which are in the agent's order and follow `opening`, if any."""
     runs, notes = SpanRuns(), ImportNotes()
 
     def load(id: str) -> Record:
@@ -55,18 +72,23 @@ def read_agent(
             raise StoreDamaged(f"{log.name} has lost track of {id}. Run `tracestore verify`.")
         return runs.regrouped(record_in(entry))
 
+    def other_request(id: str) -> Record | None:
+        entry = log.find(agent, id, upto=upto)
+        return record_in(entry) if entry and entry.kind == "request" else None
+
     def read(entry: Entry) -> tuple[int, Record, bytes]:
         notes.see(outline := record_in(entry, read_outline), entry.body)
         return entry.seq, outline, entry.body
 
-    history, upto = History(agent, load), position(log, known_at)
-    for seq, outline in runs.read(map(read, log.ordered(agent, upto=upto))):
+    history = History(agent, load)
+    history.other_request = other_request
+    if opening:
+        history.open_with(opening)
+    for seq, outline in runs.read(map(read, entries)):
         history.add(outline)
         if see:
             see(seq, outline)
     history.import_gaps = {**notes.gaps(), "dropped_attributes": runs.stripped}
-    if not history.facts:
-        log.require_agent(agent, upto)
     return Links(history)
 
 

@@ -8,12 +8,11 @@ from typing import get_args
 
 from tracestore.log.log import Log
 from tracestore.log.rows import Head
-from tracestore.reading.agent_history import position, read_agent
-from tracestore.reading.by_agent import Progress, each_agent
+from tracestore.reading.agent_history import position
+from tracestore.reading.by_agent import Progress
+from tracestore.reading.resuming import audit_agent, audit_agents
+from tracestore.reading.stretches import Incident as Incident
 from tracestore.replay.errors import TracestoreError, nearest
-from tracestore.replay.explain.causes import headline
-from tracestore.replay.history.links import Execution
-from tracestore.replay.rules.audit import AgentAudit, audit
 from tracestore.replay.rules.checks.declared import SEVERITIES
 from tracestore.replay.rules.findings import (
     RULES_VERSION,
@@ -23,17 +22,6 @@ from tracestore.replay.rules.findings import (
 )
 from tracestore.replay.rules.incidents import worst_first
 from tracestore.replay.text.wording import listed
-
-
-@dataclass(frozen=True, slots=True)
-class Incident:
-    """A record with an error, or a refused commit. Its findings have its id as `incident`."""
-
-    agent: str
-    record_id: str
-    at: datetime
-    execution: Execution | None
-    cause: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,36 +45,28 @@ def audit_log(
     log: Log,
     agent: str | None,
     known_at: int | None,
+    selection: "Selection",
     executor: Executor | None,
     progress: Progress | None,
 ) -> AuditReport:
-    upto = position(log, known_at)
-    if agent is not None:
-        log.require_agent(agent, upto)
-    agents = log.agents(upto) if agent is None else [agent]
-    findings: list[Finding] = []
-    unchecked = [] if agents else [Unchecked("", "no_records", "There are no records to audit.")]
-    incidents: dict[tuple[str, str | None], Incident] = {}
-    records = commits = 0
-    for one, its_incidents in each_agent(log, _audit_agent, agents, upto, executor, progress):
-        findings += one.findings
-        unchecked += one.unchecked
-        incidents.update(((found.agent, found.record_id), found) for found in its_incidents)
-        records, commits = records + one.records, commits + one.commits
-    ranked = [incidents[first.agent, first.incident] for first, *_ in worst_first(findings)]
+    upto, since, until = position(log, known_at), selection.since, selection.until
+    if agent is None:
+        audits = list(
+            audit_agents(log, upto, since=since, until=until, executor=executor, progress=progress)
+        )
+    else:
+        audits = [audit_agent(log, agent, upto, since=since, until=until)]
+        if progress:
+            progress(1, 1)
+    findings = [finding for one in audits for finding in one.findings]
+    unchecked = [gap for one in audits for gap in one.unchecked]
+    if not audits:
+        unchecked = [Unchecked("", "no_records", "There are no records to audit.")]
+    incidents = {(it.agent, it.record_id): it for one in audits for it in one.incidents}
+    ranked = [incidents[first.agent, first.incident or ""] for first, *_ in worst_first(findings)]
+    counts = len(audits), sum(one.records for one in audits), sum(one.commits for one in audits)
     head = Head(upto, log.hash_at(upto) or "")
-    return AuditReport(findings, ranked, unchecked, len(agents), records, commits, head)
-
-
-def _audit_agent(log: Log, agent: str, upto: int) -> tuple[AgentAudit, list[Incident]]:
-    links = read_agent(log, agent, upto)
-    found, history = audit(links), links.history
-    incidents = []
-    for group in sorted(worst_first(found.findings), key=lambda group: group[0].at):
-        root = history.facts[group[0].incident or ""]
-        cause = headline(links, group)
-        incidents.append(Incident(agent, root.id, root.at, group[0].execution, cause))
-    return found, incidents
+    return selection.of(AuditReport(findings, ranked, unchecked, *counts, head))
 
 
 @dataclass(frozen=True, slots=True)

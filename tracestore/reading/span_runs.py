@@ -16,8 +16,14 @@ from tracestore.replay.records.base import Model
 from tracestore.replay.records.models import Decision, Record, Request
 
 _OF_SPAN = re.compile(r"([0-9a-f]{32}:[0-9a-f]{16}):(request|response|opened|closed)").fullmatch
+_IS_KEY = re.compile(r"[0-9a-f]{32}:[0-9a-f]{16}").match
 _MARK = b'"span_id":"'
 _KEY_LENGTH = 49
+
+
+def trace_in(id: str) -> str | None:
+    """The trace, if `id` is that of a span, or of a record that was made from one."""
+    return id[:32] if _IS_KEY(id) else None
 
 
 class SpanRuns:

@@ -1,0 +1,186 @@
+"""Every answer that goes on from the cache equals the one from the log alone."""
+
+import random
+import sqlite3
+from contextlib import closing
+from operator import attrgetter
+
+import pytest
+
+from tests.benchmarks.fleet import Fleet
+from tests.reading.long_traces import long_trace
+from tests.simulator.desk import Setup
+from tests.simulator.trials import healthy_trial, reckless_trial
+from tests.strategies import tangled_trace
+from tests.support import CASES, SAMPLES
+from tracestore import Store, TracestoreError
+from tracestore.cache.folder import cache_path
+from tracestore.reading import agent_history, resumed_agent, stretches
+from tracestore.replay.explain import timeline
+from tracestore.store import log_of
+
+
+@pytest.fixture
+def short_stretches(monkeypatch):
+    """A cut at nearly every settled point."""
+    for name, value in {"LONG": 2, "SHORT": 2, "MARGIN": 2}.items():
+        monkeypatch.setattr(stretches, name, value)
+    monkeypatch.setattr(stretches, "_START_BYTES_PER_RECORD", 10**9)
+    monkeypatch.setattr(resumed_agent, "WORTH_CUTTING", 0)
+    monkeypatch.setattr(timeline, "CONTEXT", 2)
+
+
+@pytest.fixture
+def folded(monkeypatch):
+    """The positions of the records that are read."""
+    seqs, read = [], agent_history.record_in
+    monkeypatch.setattr(
+        agent_history, "record_in", lambda entry, *how: seqs.append(entry.seq) or read(entry, *how)
+    )
+    return seqs
+
+
+def cached(store, statement):
+    [path] = cache_path(log_of(store)).glob("audits-*.db")
+    with closing(sqlite3.connect(path)) as connection, connection:
+        return connection.execute(statement).fetchall()
+
+
+def answers(store, record, other, known_at):
+    agent, id = record.agent, record.id
+    since, until = sorted([record.at, other.at])
+    questions = [
+        lambda: store.show(agent, getattr(record, "decision_id", None) or id),
+        lambda: list(store.timeline(agent, around=id)),
+        lambda: list(store.timeline(agent, since=since, until=until)),
+        lambda: store.why(agent, "/portfolio/X", since=until),
+        lambda: store.why(agent, "/portfolio/Y", since=since, until=until),
+        lambda: audited(store, since=since, until=until),
+        lambda: audited(store, known_at=known_at),
+        lambda: audited(store),
+    ]
+    for question in questions:
+        try:
+            yield question()
+        except TracestoreError as error:
+            yield str(error)
+
+
+def audited(store, **options):
+    found = store.audit(**options)
+    return found.findings, found.incidents, found.unchecked, found.records, found.commits
+
+
+def compare(path, records, rng, batch=25):
+    """Append by batches to a store with a cache and to one with none. Gives the stretches."""
+    with Store(path) as store, Store(":memory:") as plain:
+        done = 0
+        while done < len(records):
+            some = records[done : (done := done + rng.randint(1, batch))]
+            store.append(some)
+            plain.append(some)
+            if rng.random() < 0.1 or done >= len(records):
+                known = list(plain.records())
+                record = rng.choice(known)
+                asked = record, rng.choice(known), rng.randint(1, len(known))
+                for ours, theirs in zip(
+                    answers(store, *asked), answers(plain, *asked), strict=True
+                ):
+                    assert ours == theirs
+            else:
+                assert audited(store) == audited(plain)
+        return cached(store, "SELECT count(*) FROM stretches")[0][0]
+
+
+def test_long_traces_with_far_links(tmp_path, short_stretches):
+    rngs = {seed: random.Random(seed) for seed in range(12)}
+    counts = [compare(tmp_path / f"{n}.db", long_trace(rng), rng) for n, rng in rngs.items()]
+    assert sum(counts) > 2 * len(counts)
+
+
+def test_tangled_traces(tmp_path, short_stretches):
+    for seed in range(3):
+        rng = random.Random(seed)
+        compare(tmp_path / f"{seed}.db", tangled_trace(rng).data, rng, batch=8)
+
+
+def test_the_samples_and_cases(tmp_path, short_stretches):
+    paths = [*SAMPLES.glob("*.jsonl"), *CASES.glob("traces/*.jsonl"), *CASES.glob("desk/*.jsonl")]
+    with Store(":memory:") as source:
+        source.ingest(sorted(paths))
+        records = sorted(source.records(), key=attrgetter("at"))
+    compare(tmp_path / "a.db", records, random.Random(0), batch=len(records) // 3)
+
+
+@pytest.mark.parametrize(("seed", "trial"), [(0, healthy_trial), (1, reckless_trial)])
+def test_simulated_desks(tmp_path, request, seed, trial):
+    trial(tmp_path, Setup.drawn(seed), orders=12)
+    [path] = tmp_path.glob("*.db")
+    with Store(path) as source:
+        records = list(source.records())
+    request.getfixturevalue("short_stretches")
+    assert compare(tmp_path / "again.db", records, random.Random(seed), len(records) // 3) > 1
+
+
+def test_a_question_after_new_records_reads_only_the_last_few(tmp_path, folded):
+    fleet = Fleet(1, incident_rate=0.02)
+    with Store(tmp_path / "a.db") as store:
+        store.append(fleet.records(4200))
+        store.audit()
+        questions = [
+            lambda new: store.show("desk-0", new[-1]["id"]),
+            lambda new: list(store.timeline("desk-0", since=new[0]["at"])),
+            lambda new: store.why("desk-0", "/portfolio", since=new[0]["at"]),
+            lambda new: store.audit(since=new[0]["at"]),
+            lambda new: store.query("SELECT count(*) FROM findings"),
+        ]
+        for question in questions:
+            store.append(new := list(fleet.records(100)))
+            folded.clear()
+            assert question(new)
+            assert 100 <= len(set(folded)) < 1300
+        found = [(one.agent, one.record_id) for one in store.audit().incidents]
+        assert sorted(found) == fleet.planted
+        assert store.verify(deep=True).ok
+
+
+def test_an_idle_agent_is_not_read(tmp_path, folded):
+    with Store(tmp_path / "a.db") as store:
+        store.append(Fleet(5, incident_rate=0.2).records(400))
+        before = store.audit()
+        for agent in ("new-1", "new-2"):
+            store.append({"kind": "run", "agent": agent, "id": "r", "at": "2026-05-04T00:00:00Z"})
+            folded.clear()
+            assert store.audit().findings == before.findings != []
+            assert folded == [store.head().seq]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "UPDATE stretches SET found = replace(found, 'error', 'info')",
+        "UPDATE stretches SET start = x'00'",
+        "DELETE FROM stretches WHERE number > 0",
+        "UPDATE agents SET summary = 'text'",
+        "UPDATE agents SET hash = 'of another log'",
+        "UPDATE agents SET upto = 9999",
+    ],
+)
+def test_a_damaged_cache_changes_no_answer(tmp_path, short_stretches, damage):
+    records = list(Fleet(1, incident_rate=0.2).records(200))
+    with Store(tmp_path / "a.db") as store, Store(":memory:") as plain:
+        plain.append(records)
+        store.append(records[:150])
+        store.audit()
+        cached(store, damage)
+        store.append(records[150:])
+        assert audited(store) == audited(store) == audited(plain)
+
+
+def test_a_deep_check_finds_a_cached_audit_that_lacks_findings(tmp_path):
+    with Store(tmp_path / "a.db") as store:
+        store.ingest(SAMPLES / "late_answer.jsonl")
+        store.audit()
+        cached(store, "UPDATE stretches SET found = NULL")
+        [problem] = store.verify(deep=True).problems
+        assert "The cached audit of desk-7 is not the log's" in str(problem)
