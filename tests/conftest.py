@@ -47,6 +47,7 @@ def environment(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     monkeypatch.delenv("TRACESTORE_DB", raising=False)
+    monkeypatch.delenv("TRACESTORE_WEBHOOK", raising=False)
 
 
 @pytest.fixture(scope="session")

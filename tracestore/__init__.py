@@ -82,6 +82,7 @@ if TYPE_CHECKING:
     from tracestore.replay.values.comparison import Change
     from tracestore.replay.values.pointers import MISSING
     from tracestore.store import Store
+    from tracestore.watching.place import Alert
 
 __all__ = [
     "MISSING",
@@ -89,6 +90,7 @@ __all__ = [
     "Admission",
     "AgentGrade",
     "AgentSummary",
+    "Alert",
     "Answer",
     "Appended",
     "ArmPlay",
@@ -192,6 +194,7 @@ _MODULES = {
     "log.log": "Appended StoreStatus",
     "log.rows": "Head",
     "log.tail": "TailEntry",
+    "watching.place": "Alert",
     "log.verify": "Verification",
     "planning.lab": "Lab",
     "recorder.answers": "Answer Reply",

@@ -46,6 +46,7 @@ if TYPE_CHECKING:
     from tracestore.replay.explain.timeline import Event
     from tracestore.replay.explain.why import ValueChange
     from tracestore.replay.rules.admission import Admission
+    from tracestore.watching.place import Alert
 
 _Path: TypeAlias = str | PathLike[str]
 _File: TypeAlias = _Path | BinaryIO
@@ -304,6 +305,23 @@ class Store:
             *window(since, until), severity, [codes] if isinstance(codes, str) else list(codes)
         )
         return audit_log(self._log, agent, known_at, selection, executor, progress)
+
+    def watch(
+        self,
+        *,
+        after: int | None = None,
+        grace: float = 5,
+        on_wait: Callable[[str], object] | None = None,
+    ) -> Iterator[Alert]:
+        """Each incident that records past the head, or past position `after`, bring or withdraw.
+
+        It never ends. It waits `grace` seconds for a missing answer or fill. It also waits out an
+        outage, and gives `on_wait` a sentence that says so.
+        """
+        from tracestore.watching.place import Place
+        from tracestore.watching.watcher import Watcher
+
+        return Watcher(self._log, Place.at(self._log, after), grace, on_wait).follow()
 
     def extract_fixtures(
         self,

@@ -7,6 +7,15 @@ from decimal import Decimal
 from tracestore.replay.values.codec import Json, dumps
 from tracestore.replay.values.pointers import MISSING
 
+EXECUTIONS = {
+    "executed": "EXECUTED",
+    None: "bad state",
+    "unknown": "no outcome recorded",
+    "blocked": "blocked",
+    "no_action": "nothing was done",
+}
+"""What became of an incident's action, as its title says it."""
+
 
 def shown(value: Json, width: int = 60) -> str:
     """A value as JSON, cut to about `width` characters with its full size stated."""

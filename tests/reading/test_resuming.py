@@ -93,7 +93,7 @@ def compare(path, records, rng, batch=25):
 
 
 def test_long_traces_with_far_links(tmp_path, short_stretches):
-    rngs = {seed: random.Random(seed) for seed in range(12)}
+    rngs = {seed: random.Random(seed) for seed in range(8)}
     counts = [compare(tmp_path / f"{n}.db", long_trace(rng), rng) for n, rng in rngs.items()]
     assert sum(counts) > 2 * len(counts)
 

@@ -27,13 +27,6 @@ _MOST_INCIDENTS = 20
 _MOST_OF_A_KIND = 5
 _MOST_CHARACTERS = 1000
 
-_EXECUTIONS = {
-    "executed": "EXECUTED",
-    None: "bad state",
-    "unknown": "no outcome recorded",
-    "blocked": "blocked",
-    "no_action": "nothing was done",
-}
 _COLOURS = {"error": "red", "warning": "yellow", "info": "dim"}
 
 
@@ -94,13 +87,15 @@ def print_finding(
 
 
 def _print_incidents(report: AuditReport, show_all: bool) -> None:
+    from tracestore.replay.text.wording import EXECUTIONS
+
     members: dict[tuple[str, str | None], list[Finding]] = {}
     for finding in report.findings:
         members.setdefault((finding.agent, finding.incident), []).append(finding)
     incidents = report.incidents if show_all else report.incidents[:_MOST_INCIDENTS]
     for number, incident in enumerate(incidents, 1):
         where = f"{incident.agent} {incident.record_id}, {clock(incident.at)}"
-        say(f"Incident {number}: {where}: {_EXECUTIONS[incident.execution]}", hang=2, style="bold")
+        say(f"Incident {number}: {where}: {EXECUTIONS[incident.execution]}", hang=2, style="bold")
         say(incident.cause, indent=2)
         say()
         for finding in members[incident.agent, incident.record_id]:

@@ -17,6 +17,7 @@ _COMMANDS = {
     "reconstruct": "reconstruct",
     "agents": "investigate",
     "audit": "audit",
+    "watch": "watch",
     "timeline": "investigate",
     "why": "investigate",
     "show": "investigate",

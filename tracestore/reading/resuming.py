@@ -96,6 +96,22 @@ def audit_with(
         return _audited(agent, *uncached(log, agent, upto))
 
 
+def audit_changes(
+    stretches: StretchCache, log: Log, agent: str, upto: int, after: int, since: datetime | None
+) -> tuple[Audited, datetime | None]:
+    """The audit of all that records past the position `after` can have changed, and from `since`.
+
+    It also gives the time from which its lists are whole, which is None for the agent's start.
+    """
+    try:
+        with ResumedAgent.at(log, stretches, agent, upto) as resumed:
+            if (start := resumed.unsettled_since(after)) and since:
+                start = min(start, since)
+            return _audited(agent, resumed.summary, resumed.found(start, None)), start
+    except CacheFault:
+        return _audited(agent, *uncached(log, agent, upto)), None
+
+
 def read_part(
     log: Log,
     agent: str,

@@ -1,0 +1,128 @@
+"""Which alerts a watch gives, as records arrive."""
+
+import random
+
+import pytest
+
+from tests.reading.long_traces import long_trace
+from tests.support import SAMPLES, Trace, desk, read_lines
+from tracestore import Store, TracestoreError
+from tracestore.log.errors import StoreUnavailable
+from tracestore.reading import resumed_agent, stretches
+from tracestore.store import log_of
+from tracestore.watching import watcher as watching
+from tracestore.watching.place import Place
+from tracestore.watching.watcher import Watcher
+
+
+@pytest.fixture
+def store(tmp_path):
+    with Store(tmp_path / "traces.db") as opened:
+        yield opened
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    now = [0.0]
+    fake = type("Time", (), {"monotonic": staticmethod(lambda: now[0])})
+    monkeypatch.setattr(watching, "time", fake)
+    return now
+
+
+def watch(store, grace=5, said=None):
+    return Watcher(log_of(store), Place.at(log_of(store), None), grace, said)
+
+
+def polled(watcher):
+    return [(alert.status, alert.record_id) for alert in watcher.poll()]
+
+
+def early_commit():
+    """A commit that cites an answer, and that answer, which is logged after it."""
+    trace = Trace().snapshot(0).ask().answer().commit(buy=1, uses=[{"response_id": "r1"}])
+    return trace.data, trace.data.pop(2)
+
+
+def test_it_tells_only_of_new_incidents_and_as_the_audit_does(store):
+    trace = Trace().snapshot(0, desk(17)).commit("old", buy=5)
+    store.append(trace.data)
+    alerts = store.watch()
+    store.append(trace.commit("new", "d2", buy=6).data)
+    alert, incident = next(alerts), store.audit().incidents[1]
+    assert (alert.status, alert.record_id, alert.cause) == ("new", "new", incident.cause)
+    assert next(store.watch(after=0)).record_id == "old"
+
+
+def test_an_incident_is_told_once_however_it_goes_on(store):
+    watcher, alerts = watch(store), []
+    for record in read_lines(SAMPLES / "late_answer.jsonl"):
+        store.append(record)
+        alerts += polled(watcher)
+    assert alerts == [("new", "add-acme.commit")]
+
+
+def test_an_answer_that_comes_within_the_grace_raises_no_alert(store, clock):
+    watcher, (records, answer) = watch(store), early_commit()
+    store.append(records)
+    assert polled(watcher) == []
+    store.append(answer)
+    clock[0] += 6
+    assert polled(watcher) == []
+    assert watcher.place([]).held == []
+
+
+def test_one_that_comes_later_withdraws_the_alert_even_after_restarts(store, clock):
+    watcher, (records, answer) = watch(store), early_commit()
+    store.append(records)
+    assert polled(watcher) == []
+    watcher = Watcher(log_of(store), watcher.place([]), 5, None)
+    clock[0] += 6
+    [alert] = watcher.poll()
+    store.append(answer)
+    [withdrawal] = Watcher(log_of(store), watcher.place([]), 5, None).poll()
+    assert (withdrawal.id, withdrawal.status) == (alert.id, "withdrawn")
+
+
+def test_a_later_record_can_make_an_incident_of_an_old_one(store):
+    trace = Trace().snapshot(0, desk(10)).commit(buy=5, t=10)
+    store.append(trace.data)
+    watcher = watch(store)
+    store.append(trace.set(1, "/portfolio/X", 16, t=5).data)
+    assert polled(watcher) == [("new", "c1")]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_what_stands_of_the_alerts_is_always_what_the_audit_finds(store, monkeypatch, seed):
+    for name in ("LONG", "SHORT", "MARGIN"):
+        monkeypatch.setattr(stretches, name, 4)
+    monkeypatch.setattr(resumed_agent, "WORTH_CUTTING", 0)
+    watcher, standing, records = watch(store, grace=0), set(), long_trace(random.Random(seed))
+    with Store(":memory:") as plain:
+        for start in range(0, len(records), 13):
+            for one in (store, plain):
+                one.append(records[start : start + 13])
+            for status, id in polled(watcher):
+                assert (id in standing) == (status == "withdrawn")
+                standing ^= {id}
+            assert standing == {one.record_id for one in plain.audit().incidents}
+
+
+def test_it_outlives_an_outage_and_misses_nothing(store, monkeypatch):
+    said = []
+    watcher = watch(store, said=said.append)
+    store.append(Trace().snapshot(0, desk(17)).commit(buy=5).data)
+
+    def down(*arguments, **options):
+        raise StoreUnavailable("The store is down.")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(log_of(store), "ordered", down)
+        assert polled(watcher) == polled(watcher) == []
+    assert polled(watcher) == [("new", "c1")]
+    assert said == ["The store is down. Waiting.", "The store is back."]
+
+
+def test_the_place_of_another_log_is_refused(store):
+    store.append(Trace().snapshot(0).data)
+    with pytest.raises(TracestoreError, match="is not the log that was watched up to position 1"):
+        polled(Watcher(log_of(store), Place(1, "0" * 64), 5, None))

@@ -1,0 +1,1 @@
+"""Following a log, and telling someone of each new incident."""
