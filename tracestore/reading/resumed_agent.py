@@ -153,7 +153,7 @@ class ResumedAgent:
             agent,
             number,
             version=ties.lowest_version,
-            ts=ties.earliest_time and to_micros(ties.earliest_time),
+            ts=to_micros(ties.earliest_time) if ties.earliest_time else None,
             nameless=not ties.needs_nameless_orders,
         )
         arrived = (ABSENT + id for id in replay.history.facts)
