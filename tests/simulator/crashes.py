@@ -191,7 +191,8 @@ def _judge(score, url, gateway, setup):
     if gateway.left_open:
         wrong("books", f"still open: {gateway.left_open}")
     for finding in errors:
-        wrong("false error", f"{finding.code}: {finding.message}")
+        if not gateway.oracle.bears_out(finding):
+            wrong("false error", f"{finding.code}: {finding.message}")
     for breach in gateway.oracle.breaches:
         if breach.hidden:
             score.counts["hidden breaches"] += 1

@@ -122,6 +122,23 @@ class Oracle:
         """The limits that this order would really break, if it entered now."""
         return self.account().broken_by(symbol, Decimal(str(quantity)), self.limits)
 
+    def bears_out(self, finding, at=None):
+        """Whether a state is faulted for a limit that the venue's own position really passed.
+
+        A bust does that through no fault of any agent. With `at`, it must have been just before.
+        """
+        held = dict(self.venue.positions)
+        for report in reversed(self.venue.reports) if finding.code == "state_over_limit" else ():
+            after, before = held[report.symbol], held[report.symbol] - report.moved
+            held[report.symbol] = before
+            recent = at is None or 0 <= (at - report.at).total_seconds() < 180
+            passed = any(
+                one.kind == "position" and one.passed(before, after) for one in self.limits
+            )
+            if recent and passed and finding.message.startswith(f"{pointer(report.symbol)} "):
+                return True
+        return False
+
     def _judge(self, order):
         if broken := self.broken_by(order.symbol, order.quantity):
             plain = self._without_surprises().broken_by(order.symbol, order.quantity, self.limits)

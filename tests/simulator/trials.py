@@ -9,7 +9,6 @@ from decimal import Decimal
 from tests.simulator.agents import HEALTHY, agent, reckless
 from tests.simulator.blotter import Ticket
 from tests.simulator.desk import Desk
-from tests.simulator.oracle import pointer
 from tests.simulator.recorder_time import recorders_on
 from tests.simulator.timeline import Timeline
 from tests.simulator.verdicts import Verdicts
@@ -97,26 +96,10 @@ class Trial:
         for finding in verdicts.findings:
             if finding in excused:
                 continue
-            if finding.severity == "error" and not self._really_over(finding):
+            if finding.severity == "error" and not self.desk.oracle.bears_out(finding, finding.at):
                 self.wrong("false error", f"{finding.code}: {finding.message}")
             else:
                 self.score.counts[f"{finding.severity} {finding.code}"] += 1
-
-    def _really_over(self, finding):
-        """Whether a state is faulted for a limit that the venue's own position had just passed.
-
-        A bust of a fill does that, through no fault of any agent.
-        """
-        venue, limits = self.desk.venue, self.desk.oracle.limits
-        held = dict(venue.positions)
-        for report in reversed(venue.reports) if finding.code == "state_over_limit" else ():
-            after, before = held[report.symbol], held[report.symbol] - report.moved
-            held[report.symbol] = before
-            told = 0 <= (finding.at - report.at).total_seconds() < 180
-            passed = any(one.kind == "position" and one.passed(before, after) for one in limits)
-            if told and passed and finding.message.startswith(f"{pointer(report.symbol)} "):
-                return True
-        return False
 
     def count_traffic(self, verdicts):
         desk = self.desk

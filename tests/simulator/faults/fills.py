@@ -72,7 +72,8 @@ def sends_what_its_validator_failed(desk, symbol, other):
     ticket = rest(desk, symbol, quantity(desk, symbol))
     desk.rec.validate(ticket.commit_id, "fail", validator="compliance")
     yield 2
-    return Planted((yield from fill_recorded(desk, ticket.order)), "rejected_action_executed")
+    fill, code = (yield from fill_recorded(desk, ticket.order)), "rejected_action_executed"
+    return Planted(fill, code, consequences=(code,))  # Its fee may be an outcome of its own.
 
 
 def closes_an_order_that_still_works(desk, symbol, other):

@@ -179,7 +179,8 @@ def has_a_limit_that_cannot_be_read(desk, symbol, other):
 def has_no_price(desk, symbol, other):
     """The feed gives `null` for the price that a notional limit needs."""
     yield 1
-    desk.set_limits([Limit("notional", -1000, 1000, symbol)])
+    most = abs(desk.venue.positions[symbol] * desk.venue.prices[symbol]) + 1000
+    desk.set_limits([Limit("notional", -most, most, symbol)])
     desk.rec.set(pointer(symbol, "market"), None)
     planted = _unjudged(desk, symbol, Decimal(5000))
     desk.set_limits([])
