@@ -34,6 +34,6 @@ def run(work: Path, scale: float) -> Iterator[Figure]:
             start = time.process_time()
             runs = [store.explore(work / "found", step) for _ in range(max(int(5 * scale), 1))]
             rate = sum(one.schedules for one in runs) / (time.process_time() - start)
-        name, detail = f"a step with {len(tools)} calls", f"{runs[0].schedules} schedules"
+        name, detail = f"a step that asks {', '.join(tools)}", f"{runs[0].schedules} schedules"
         target = 200 if len(tools) == 1 else None
         yield Figure(name, rate, "schedules a second of CPU", at_least=target, detail=detail)
