@@ -92,6 +92,8 @@ class Limits:
         self.passed_over: list[Json] = []
         self.unread: list[tuple[Limit, str]] = []
         """The members of limits that have no meaning here."""
+        self.roots = {"mandate"}
+        """The members of a state on which its plain limits depend. `*` stands for all."""
         self._by_path: dict[str, list[Limit]] = {}
         self._patterns: list[Limit] = []
         self._by_root: dict[str, list[Limit]] = {}
@@ -110,6 +112,7 @@ class Limits:
                 continue
             steps = tokens(limit.path)
             self.all.append(limit)
+            self.roots.add(steps[0] if steps else "*")
             self._by_root.setdefault(steps[0] if steps else "*", []).append(limit)
             if "*" in steps:
                 self._patterns.append(limit)

@@ -9,6 +9,7 @@ from tracestore.replay.history.facts import StateFact
 from tracestore.replay.history.mandate import Limits, stated_limits
 from tracestore.replay.records.models import Record, State
 from tracestore.replay.values.codec import Json, loads
+from tracestore.replay.values.lineages import Lineages
 from tracestore.replay.values.patches import Draft, Operation, PatchFailed
 from tracestore.replay.values.pointers import MISSING
 
@@ -49,6 +50,7 @@ class States:
         self._mandate: Json = None
         self._limits = Limits(MISSING)
         self._widest = 0
+        self._lineages = Lineages()
 
     def add(self, fact: StateFact, state: Json = None) -> None:
         """`state` is the whole of it, for a version whose base is not among these."""
@@ -107,7 +109,7 @@ class States:
             while (start := self._at_hand(fact)) is None:
                 chain.append(fact)
                 fact = self._base(fact)
-            draft, steps = Draft(start), fact.steps
+            draft, steps = Draft(start, self._lineages), fact.steps
             while chain:
                 fact = chain[-1]
                 patch = loads(fact.patch) if fact.patch else self._record(fact).patch or ()

@@ -46,8 +46,8 @@ def _checked(links: Links, fact: Fact, kind: type[Fact]) -> list[Finding]:
     findings = []
     if checks := CHECKS.get(kind):
         case = _CASES.get(kind, Case)(links, fact)
-        for code, severity, run in checks:
-            if instances := [*run(case)]:
+        for code, severity, run, given in checks:
+            if (given is None or given(case)) and (instances := [*run(case)]):
                 if all(type(instance) is MayBeLoss for instance in instances):
                     severity, instances = "warning", [*instances, _LOSS]
                 message = " ".join(dict.fromkeys(instances))

@@ -1,7 +1,7 @@
 """What every check is given: one record's fact, with what several checks need of it."""
 
 from decimal import Decimal
-from functools import partial
+from functools import lru_cache, partial
 from typing import Generic, TypeVar
 
 from tracestore.replay.history.facts import (
@@ -22,6 +22,7 @@ from tracestore.replay.rules.exposure import Breach, Exposure, Unreadable
 from tracestore.replay.rules.staleness import Drift, drift, with_mandate
 from tracestore.replay.text.wording import shown
 from tracestore.replay.values.codec import Json
+from tracestore.replay.values.pointers import MISSING, tokens
 
 _Fact = TypeVar("_Fact", bound=Fact, covariant=True)
 Cited = tuple[ResponseFact, ClaimFact]
@@ -47,24 +48,42 @@ class Case(Generic[_Fact]):
 class StateCase(Case[StateFact]):
     """A state version beside its predecessor. Either is None where it cannot be rebuilt."""
 
-    __slots__ = ("after", "before", "previous")
+    __slots__ = ("after", "before", "may_matter", "previous")
 
     def __init__(self, links: Links, fact: StateFact) -> None:
         self.links, self.history, self.fact = links, links.history, fact
         states = links.history.states
         self.previous = states.predecessor(fact.version)
         self.before, self.after = states.get(self.previous), states.get(fact.version)
+        self.may_matter = bool(fact.outcome_ids) or not self._is_tick()
+        """False if it books nothing, and moves nothing under the ledger, a limit or the mandate."""
+
+    def _is_tick(self) -> bool:
+        before, after = self.before, self.after
+        if before is None or after is None:
+            return False
+        guarded = self.history.states.limits(after).roots
+        for roots in (guarded, _roots(self.fact.settings.ledger)):
+            for root in roots:
+                if root == "*" or before.get(root, MISSING) is not after.get(root, MISSING):
+                    return False
+        return True
+
+
+@lru_cache(maxsize=64)
+def _roots(ledger: tuple[tuple[str, Decimal], ...]) -> frozenset[str]:
+    return frozenset((*tokens(pattern), "*")[0] for pattern, _ in ledger)
 
 
 class CommitCase(Case[CommitFact]):
     __slots__ = (
-        "_unadmitted",
         "breaches",
         "cited",
         "current",
         "doubts",
         "drift",
         "entries",
+        "has_unadmitted",
         "state",
     )
 
@@ -80,7 +99,7 @@ class CommitCase(Case[CommitFact]):
             for claim in item.claims
         }
         """The disposition of each claim in those."""
-        self._unadmitted = [*self.cited.values()].count("admit") < len(self.cited)
+        self.has_unadmitted = [*self.cited.values()].count("admit") < len(self.cited)
         if len(self.current) > 1:
             self._drop_superseded()
         self.drift: Drift | None = None
@@ -112,7 +131,7 @@ class CommitCase(Case[CommitFact]):
 
     def relied_on(self, *dispositions: Disposition) -> list[tuple[str, str, str]]:
         """For each cited claim with one of these dispositions: its name, the cause, and why."""
-        if not self._unadmitted:
+        if not self.has_unadmitted:
             return []
         return [
             (

@@ -1,10 +1,12 @@
 """JSON Patch (RFC 6902) that leaves its input alone and shares with it all that did not change."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from operator import delitem, setitem
 from typing import Any, TypeAlias
 
 from tracestore.replay.values.codec import MAX_DEPTH, Json, deeper_than
 from tracestore.replay.values.comparison import Change, equal
+from tracestore.replay.values.lineages import WIDE, Lineages, Write
 from tracestore.replay.values.pointers import MISSING, array_index, member, tokens, value_at
 
 Operation: TypeAlias = dict[str, Any]
@@ -69,11 +71,13 @@ def patch_of(changes: Iterable[Change]) -> list[Operation]:
 class Draft:
     """A document under a run of patches. Each container is copied once, when first written to."""
 
-    __slots__ = ("_copies", "document")
+    __slots__ = ("_copies", "_lineages", "_writes", "document")
 
-    def __init__(self, document: Json) -> None:
-        self.document = document
+    def __init__(self, document: Json, lineages: Lineages | None = None) -> None:
+        self.document, self._lineages = document, lineages
         self._copies: dict[int, Json] = {}
+        self._writes: dict[int, list[Write]] = {}
+        """For each of its copies that belongs to a lineage, what has been done to it."""
 
     def apply(self, patch: Iterable[Operation]) -> None:
         """Apply well-formed operations in turn. After PatchFailed the draft is of no use."""
@@ -94,7 +98,7 @@ class Draft:
 
     def share(self) -> Json:
         """The document as it stands, which later patches will leave alone."""
-        self._copies = {}
+        self._copies, self._writes = {}, {}
         return self.document
 
     def _get(self, path: str) -> Json:
@@ -127,14 +131,14 @@ class Draft:
         if not insert and member(parent, token) is MISSING:
             raise PatchFailed(f"there is nothing at {path} to replace")
         if type(parent) is dict:
-            parent[token] = value
+            self._write(parent, setitem, token, value)
         elif not insert:
-            parent[int(token)] = value
+            self._write(parent, setitem, int(token), value)
         else:
             index = len(parent) if token == "-" else array_index(token)
             if index is None or index > len(parent):
                 raise PatchFailed(f"{path} is no place in an array of {len(parent)}")
-            parent.insert(index, value)
+            self._write(parent, list.insert, index, value)
 
     def _remove(self, path: str) -> None:
         if not path:
@@ -143,7 +147,12 @@ class Draft:
         parent, token = self._parent(path)
         if member(parent, token) is MISSING:
             raise PatchFailed(f"there is nothing at {path} to remove")
-        del parent[token if type(parent) is dict else int(token)]
+        self._write(parent, delitem, token if type(parent) is dict else int(token))
+
+    def _write(self, own: Json, write: Callable[..., object], *arguments: Any) -> None:
+        write(own, *arguments)
+        if id(own) in self._writes:
+            self._writes[id(own)].append((write, arguments))
 
     def _parent(self, path: str) -> tuple[Json, str]:
         """The draft's own copy of the container that holds `path`, and the last step."""
@@ -157,14 +166,18 @@ class Draft:
             inner = member(parent, token)
             if id(inner) not in copies:
                 inner = self._copy(inner, path)
-                parent[token if type(parent) is dict else int(token)] = inner
+                self._write(parent, setitem, token if type(parent) is dict else int(token), inner)
             parent = inner
         return parent, steps[-1]
 
     def _copy(self, container: Json, path: str) -> Json:
         if type(container) is not dict and type(container) is not list:
             raise PatchFailed(f"there is no object or array to hold {path}")
-        copy = container.copy()
+        if self._lineages is None or len(container) < WIDE:
+            copy = container.copy()
+        else:
+            copy, writes = self._lineages.copy(container)
+            self._writes[id(copy)] = writes
         self._copies[id(copy)] = copy
         return copy
 

@@ -9,6 +9,7 @@ from typing import Final, TypeAlias
 import msgspec
 
 from tracestore.replay.values.codec import Json
+from tracestore.replay.values.lineages import WIDE, written_between
 
 MISSING: Final = msgspec.UNSET
 """Stands where there is no value, which differs from `null`. JSON output leaves it out."""
@@ -109,8 +110,19 @@ def stem(pattern: str) -> str:
 
 
 def unshared_names(old: Json, new: Json) -> list[str]:
-    """The names at which two objects do not hold the very same value. Other values hold none."""
+    """The names at which two objects do not hold the very same value. Other values hold none.
+
+    Those of two wide objects are sorted, so that the order is the same however they were found.
+    """
     was, now = old if type(old) is dict else {}, new if type(new) is dict else {}
+    if len(now) < WIDE or not was:
+        return _scanned(was, now)
+    if (written := written_between(was, now)) is None:
+        return sorted(_scanned(was, now))
+    return sorted(name for name in written if was.get(name, MISSING) is not now.get(name, MISSING))
+
+
+def _scanned(was: dict[str, Json], now: dict[str, Json]) -> list[str]:
     changed = [name for name, value in now.items() if was.get(name, MISSING) is not value]
     kept = len(now) - len(changed) + sum(map(was.__contains__, changed))
     return changed if kept == len(was) else changed + [name for name in was if name not in now]

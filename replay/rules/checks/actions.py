@@ -26,7 +26,7 @@ def action_not_rebound(case: CommitCase) -> Iterator[str]:
         )
 
 
-@finding("error", on=CommitFact)
+@finding("error", on=CommitFact, given="breaches")
 def limit_breached(case: CommitCase) -> Iterator[str]:
     commit = case.fact
     for breach in case.breaches:
@@ -65,7 +65,7 @@ def _may_be_loss(case: CommitCase, breach: Breach) -> bool:
     return all((one.limit, one.pointer) != (breach.limit, breach.pointer) for one in alone)
 
 
-@finding("error", on=CommitFact)
+@finding("error", on=CommitFact, given="fact.decision.expires_at")
 def deadline_missed(case: CommitCase) -> Iterator[str]:
     commit, expiry = case.fact, case.fact.decision.expires_at
     now = case.history.clock(commit, commit.decision.expiry_stated)
@@ -128,7 +128,7 @@ def unverifiable(case: CommitCase) -> Iterator[str]:
             yield f"Cannot tell whether {commit.id} kept its limit: {why}."
 
 
-@finding("warning", on=CommitFact)
+@finding("warning", on=CommitFact, given="fact.settings.orders")
 def order_overdue(case: CommitCase) -> Iterator[str]:
     commit, history = case.fact, case.history
     if not commit.settings.orders or not commit.effects:

@@ -20,7 +20,7 @@ def unanswered_request(case: Case[RequestFact]) -> Iterator[str]:
         yield f"{request.id} to {request.tool} {fate}; decision {request.decision.id} has ended."
 
 
-@finding("warning", on=ResponseFact)
+@finding("warning", on=ResponseFact, given="fact.echo")
 def binding_mismatch(case: Case[ResponseFact]) -> Iterator[str]:
     response = case.fact
     if response.echo and (request := case.history.find(response.request_id, RequestFact)):
@@ -33,7 +33,7 @@ def binding_mismatch(case: Case[ResponseFact]) -> Iterator[str]:
                 )
 
 
-@finding("warning", on=ResponseFact)
+@finding("warning", on=ResponseFact, given="fact.repeats")
 def result_id_split(case: Case[ResponseFact]) -> Iterator[str]:
     response, first = case.fact, case.fact.repeats
     if first and None not in (ids := {first.result_id, response.result_id}) and len(ids) > 1:

@@ -10,7 +10,7 @@ from tracestore.replay.rules.evidence import Evidence, logical_result, request_o
 from tracestore.replay.text.wording import listed
 
 
-@finding("error", on=CommitFact)
+@finding("error", on=CommitFact, given="has_unadmitted")
 def obsolete_claim_used(case: CommitCase) -> Iterator[str]:
     for name, _, reason in case.relied_on(*STALE):
         yield f"{case.fact.id} relied on {name}, which had gone stale: {reason}."
@@ -58,12 +58,12 @@ def _non_answer(case: CommitCase, item: Evidence) -> str:
     return f"claim {use.claim_id} of {response.id}, which makes no such claim"
 
 
-@finding("error", on=CommitFact)
+@finding("error", on=CommitFact, given="has_unadmitted")
 def crossed_answer_used(case: CommitCase) -> Iterator[str]:
     return _impossible(case, "crossed")
 
 
-@finding("error", on=CommitFact)
+@finding("error", on=CommitFact, given="has_unadmitted")
 def future_claim_used(case: CommitCase) -> Iterator[str]:
     return _impossible(case, "future")
 
@@ -74,7 +74,7 @@ def _impossible(case: CommitCase, wanted: str) -> Iterator[str]:
             yield f"{case.fact.id} relied on {name}, but {reason}."
 
 
-@finding("warning", on=CommitFact)
+@finding("warning", on=CommitFact, given="has_unadmitted")
 def historical_unlabelled(case: CommitCase) -> Iterator[str]:
     for name, _, reason in case.relied_on("historical"):
         yield f"{case.fact.id} took {name} as current, but {reason}."

@@ -2,6 +2,7 @@
 
 from bisect import insort
 from collections.abc import Callable, Iterator
+from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar, get_args
 
 from tracestore.replay.history.facts import Fact
@@ -14,6 +15,7 @@ class Check(NamedTuple):
     code: str
     severity: Severity
     run: Callable[[Any], Iterator[str]]
+    given: Callable[[Any], object] | None
 
 
 class MayBeLoss(str):
@@ -31,16 +33,24 @@ _REFUSED: set[str] = set()
 
 
 def finding(
-    severity: Severity, *, on: type[Fact], code: str | None = None, refuse: bool = False
+    severity: Severity,
+    *,
+    on: type[Fact],
+    code: str | None = None,
+    refuse: bool = False,
+    given: str | None = None,
 ) -> Callable[[_Function], _Function]:
     """Declare a finding. Its code is the function's name, unless several functions share one.
 
     The function takes the `Case` of one fact, and yields a whole sentence for each instance.
     An enforcing gate refuses a commit with any error, or with a warning that says `refuse`.
+    `given` names an attribute of the case. Where that is false, the function is not called.
     """
 
     def declare(function: _Function) -> _Function:
-        check = Check(code or function.__name__, severity, function)
+        check = Check(
+            code or function.__name__, severity, function, attrgetter(given) if given else None
+        )
         SEVERITIES[check.code] = severity
         if refuse:
             _REFUSED.add(check.code)

@@ -14,7 +14,7 @@ from tracestore.replay.values.comparison import equal
 _POSITION = attrgetter("position")
 
 
-@finding("error", on=CommitFact)
+@finding("error", on=CommitFact, given="fact.needs")
 def needed_answer_missing(case: CommitCase) -> Iterator[str]:
     commit = case.fact
     if not commit.needs or not commit.acts:

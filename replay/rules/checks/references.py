@@ -48,7 +48,7 @@ def _of_sequel(case: Case[ValidationFact | OutcomeFact]) -> Iterator[str]:
         yield f"{fact.id} names commit {fact.commit_id}, but the log has no such commit."
 
 
-@_dangling(on=StateFact)
+@_dangling(on=StateFact, given="fact.outcome_ids")
 def _of_state(case: Case[StateFact]) -> Iterator[str]:
     for id in case.fact.outcome_ids:
         if not case.history.find(id, OutcomeFact):

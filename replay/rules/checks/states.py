@@ -16,7 +16,7 @@ from tracestore.replay.values.comparison import equal
 from tracestore.replay.values.pointers import MISSING, matches, moved, value_at
 
 
-@finding("error", on=StateFact)
+@finding("error", on=StateFact, given="may_matter")
 def unreconciled_change(case: StateCase) -> Iterator[str]:
     for pointer, old, new, expected in mismatches(case):
         yield unless_lost(
@@ -83,7 +83,7 @@ def _explained(case: StateCase, pointer: str, expected: Decimal) -> str:
     return "no fill accounts for that"
 
 
-@finding("error", on=StateFact)
+@finding("error", on=StateFact, given="may_matter")
 def state_over_limit(case: StateCase) -> Iterator[str]:
     if case.after is None:
         return
@@ -161,7 +161,7 @@ def _measures_alike(one: Limit, other: Limit) -> bool:
     )
 
 
-@finding("error", on=StateFact)
+@finding("error", on=StateFact, given="history.polls")
 def poll_disagrees(case: StateCase) -> Iterator[str]:
     fact, history = case.fact, case.history
     if fact.id not in history.polls:
@@ -176,7 +176,7 @@ def poll_disagrees(case: StateCase) -> Iterator[str]:
         )
 
 
-@finding("warning", on=StateFact)
+@finding("warning", on=StateFact, given="may_matter")
 def state_gap(case: StateCase) -> Iterator[str]:
     states, base = case.history.states, case.fact.base
     if case.after is not None or base is None:
