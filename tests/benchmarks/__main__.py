@@ -21,6 +21,8 @@ TOPICS = [
     "startup",
     "memory",
     "shapes",
+    "ageing",
+    "watching",
     "writers",
     "recording",
     "adapters",

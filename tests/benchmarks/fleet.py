@@ -39,6 +39,10 @@ class Fleet:
                 total -= len(turn)
                 yield from turn
 
+    def next_turn(self, agent):
+        """The records of one more decision by the agent with this number."""
+        return next(self._desks[agent])
+
     def batches(self, total, size):
         records = self.records(total)
         while batch := list(islice(records, size)):

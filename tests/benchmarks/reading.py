@@ -4,6 +4,7 @@ import sys
 
 from tests.benchmarks.fleet import Fleet
 from tests.benchmarks.measure import TRACESTORE, Figure, process
+from tracestore import Store
 
 RECORDS = 200_000
 
@@ -15,8 +16,12 @@ for (body,) in sqlite3.connect(sys.argv[1]).execute("SELECT body FROM records"):
 
 
 def best(command, *, exits=(0,)):
-    """The quickest of three runs."""
-    return min((process(*command, exits=exits) for _ in range(3)), key=lambda run: run.seconds)
+    """The quickest of three runs, each with an empty cache."""
+    runs = []
+    for _ in range(3):
+        Store.clear_cache()
+        runs.append(process(*command, exits=exits))
+    return min(runs, key=lambda run: run.seconds)
 
 
 def ratio(name, ours, bare, target):

@@ -13,8 +13,8 @@ import pytest
 from tests.benchmarks.fleet import Fleet
 from tests.support import ROOT
 from tracestore import Store, TracestoreError
-from tracestore.reading.audit_report import _audit_agent
 from tracestore.reading.by_agent import each_agent
+from tracestore.reading.resuming import audit_agent
 
 
 def filled(target):
@@ -53,7 +53,7 @@ def die_once(marker, log, agent, upto):
     if agent == "desk-4" and not marker.exists():
         marker.touch()
         os.kill(os.getpid(), signal.SIGKILL)
-    return _audit_agent(log, agent, upto)
+    return audit_agent(log, agent, upto)
 
 
 def test_a_dead_process_is_an_error_and_never_a_shorter_report(tmp_path):
@@ -93,4 +93,4 @@ def test_dask_gives_the_same_output_and_survives_losing_a_worker(
             work, executor = partial(die_once, tmp_path / "died"), client.get_executor(pure=False)
             survived = list(each_agent(log, work, log.agents(), upto, executor))
         assert (tmp_path / "died").exists()
-        assert survived == list(each_agent(log, _audit_agent, log.agents(), upto))
+        assert survived == list(each_agent(log, audit_agent, log.agents(), upto))

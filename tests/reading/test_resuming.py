@@ -1,6 +1,8 @@
 """Every answer that goes on from the cache equals the one from the log alone."""
 
+import json
 import random
+import re
 import sqlite3
 from contextlib import closing
 from operator import attrgetter
@@ -8,11 +10,12 @@ from operator import attrgetter
 import pytest
 
 from tests.benchmarks.fleet import Fleet
+from tests.importers.otlp import building as otlp
 from tests.reading.long_traces import long_trace
 from tests.simulator.desk import Setup
 from tests.simulator.trials import healthy_trial, reckless_trial
 from tests.strategies import tangled_trace
-from tests.support import CASES, SAMPLES
+from tests.support import CASES, SAMPLES, Trace, at, desk
 from tracestore import Store, TracestoreError
 from tracestore.cache.folder import cache_path
 from tracestore.reading import agent_history, resumed_agent, stretches
@@ -120,6 +123,43 @@ def test_simulated_desks(tmp_path, request, seed, trial):
         records = list(source.records())
     request.getfixturevalue("short_stretches")
     assert compare(tmp_path / "again.db", records, random.Random(seed), len(records) // 3) > 1
+
+
+def test_spans_whose_parents_come_late(tmp_path, short_stretches):
+    rng, chain, spans = random.Random(0), {"openinference.span.kind": "CHAIN"}, []
+    for run in range(1, 13):
+        start, trace = 10 * run, {"traceId": f"{run:032x}"}
+        end = start + rng.choice([8, 8, 8, 25])
+        spans += [
+            otlp.span(4, otlp.RISK, start + 3, rng.choice([start + 4, start + 9]), 3, **trace),
+            otlp.span(3, chain, start + 2, start + 5, 2, **trace),
+            otlp.span(2, otlp.AGENT, start + 1, end - 1, 1, **trace),
+            otlp.span(1, chain, start, end, **trace),
+        ]
+    spans.insert(30, spans.pop(6))
+    with otlp.imported(otlp.lines(*map(otlp.request, spans))) as source:
+        records = list(source.records())
+    assert compare(tmp_path / "a.db", records, rng, batch=5) > 3
+
+
+def test_why_prints_the_latest_changes_and_earlier_faults(cli):
+    trace = Trace().snapshot(0, desk(0))
+    for version in range(1, 50):
+        trace.set(version, "/portfolio/X", 30 if version == 7 else version % 2 + 1)
+    with Store("traces.db") as store:
+        store.append(trace.data)
+    question = "why", "desk-1", "/portfolio/X"
+
+    def versions(*options):
+        return [*map(int, re.findall(r"^version (\d+)", cli(*question, *options).output, re.M))]
+
+    assert versions() == [7, *range(30, 50)]
+    assert "21 of 50 changes are shown" in cli(*question).output
+    assert versions("--all") == [*range(50)]
+    assert len(json.loads(cli(*question, "--json").output)) == 50
+    assert versions("--since", at(11), "--until", at(13)) == [10, 11, 12]
+    assert "did not change" in cli(*question, "--since", at(99)).output
+    assert "Nearest" in cli("why", "desk-1", "/portfolo", "--since", at(40), exits=2).output
 
 
 def test_a_question_after_new_records_reads_only_the_last_few(tmp_path, folded):

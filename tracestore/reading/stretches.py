@@ -2,11 +2,11 @@
 
 from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import TypeVar
 
 import msgspec
@@ -159,9 +159,7 @@ class Replay:
             shares[bisect_right(cuts, facts[incident.record_id].position)].incidents.append(
                 incident
             )
-        seqs, edges = self._places[1::2], [0]
-        for cut in cuts:
-            edges.append(seqs.index(self._seqs[cut], edges[-1]))
+        seqs, edges = self._places[1::2], [0, *(self._edges[cut] for cut in cuts)]
         stretches, errors, follows = [], self.start.errors, self.start.follows
         first_at = self.start.first_at or from_micros(self._places[0])
         starts, spans = [self.start, *self._starts.values()], pairwise([*edges, len(seqs)])
@@ -202,11 +200,25 @@ class Replay:
         for id, position in self._shares:
             if id not in history.facts and not self._log.find(history.agent, id, upto=self._upto):
                 yield ABSENT + id, position
-        if self._spans:
-            kept = set(self._seqs)
-            indexes = [index for index, seq in enumerate(self._places[1::2]) if seq in kept]
-            for trace, index in self._spans:
-                yield _TRACE + trace, max(bisect_right(indexes, index) - 1, 0)
+        for trace, index in self._spans:
+            yield _TRACE + trace, max(bisect_right(self._edges, index) - 1, 0)
+
+    @cached_property
+    def _edges(self) -> Sequence[int]:
+        """For each position, where among the stored records a stretch that began there would.
+
+        The two differ where spans are left out as wrappers, which then go with their trace.
+        """
+        if len(self._seqs) == len(seqs := self._places[1::2]):
+            return range(len(seqs))
+        kept, last = set(self._seqs), dict(self._spans)
+        ends = [0] * len(seqs)
+        for trace, index in self._spans:
+            ends[index] = last[trace]
+        reach, edges = list(accumulate(ends, max)), [0]
+        for before, index in pairwise(at for at, seq in enumerate(seqs) if seq in kept):
+            edges.append(next((at + 1 for at in range(before, index) if reach[at] <= at), index))
+        return edges
 
     def _pauses(self) -> set[int]:
         """Settled points a long stretch apart, and one near the end, where the next read starts."""
