@@ -1,5 +1,6 @@
 """Real Chromium. A test fails if its page logs an error or asks for anything but itself."""
 
+import re
 import shutil
 from contextlib import contextmanager
 
@@ -13,6 +14,26 @@ _QUIET = [
     "--disable-component-update",
     "--disable-sync",
 ]
+OVERFLOWS = "document.documentElement.scrollWidth > innerWidth"
+COLOURS = """() => [...document.querySelectorAll("h1, a:not(.mark), b, small, .tag, pre, text")]
+  .map((element) => {
+    let behind = element;
+    while (getComputedStyle(behind).backgroundColor.startsWith("rgba")) behind = behind.parentNode;
+    const style = getComputedStyle(element);
+    return [element.matches("text") ? style.fill : style.color,
+            getComputedStyle(behind).backgroundColor];
+  })"""
+
+
+def luminance(colour):
+    shares = [int(part) / 255 for part in re.findall(r"\d+", colour)]
+    red, green, blue = (v / 12.92 if v <= 0.04045 else ((v + 0.055) / 1.055) ** 2.4 for v in shares)
+    return 0.2126 * red + 0.7152 * green + 0.0722 * blue
+
+
+def contrast(text, behind):
+    darker, lighter = sorted([luminance(text), luminance(behind)])
+    return (lighter + 0.05) / (darker + 0.05)
 
 
 @contextmanager

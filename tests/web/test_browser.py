@@ -5,13 +5,12 @@ import re
 import pytest
 
 from tests.benchmarks.fleet import Fleet
-from tests.support import SAMPLES, read_lines
-from tests.web.browser import chromium, watched
+from tests.support import SAMPLES, Trace, read_lines
+from tests.web.browser import COLOURS, OVERFLOWS, chromium, contrast, luminance, watched
 from tests.web.serving import serving
 from tests.web.traces import MARKUP, awkward, broken, late
 from tracestore.store import Store
 
-OVERFLOWS = "document.documentElement.scrollWidth > innerWidth"
 COLLISIONS = """() => [...document.querySelectorAll(".track > svg")].flatMap((track) => {
   const boxes = [...track.querySelectorAll("text")]
     .map((text) => [text.textContent, text.getBoundingClientRect()]).filter(([, box]) => box.width);
@@ -19,14 +18,6 @@ COLLISIONS = """() => [...document.querySelectorAll(".track > svg")].flatMap((tr
     .filter(([, b]) => a.left < b.right && b.left < a.right && Math.abs(a.top - b.top) < 11)
     .map(([other]) => [name, other]));
 })"""
-COLOURS = """() => [...document.querySelectorAll("h1, a:not(.mark), b, small, .tag, pre, text")]
-  .map((element) => {
-    let behind = element;
-    while (getComputedStyle(behind).backgroundColor.startsWith("rgba")) behind = behind.parentNode;
-    const style = getComputedStyle(element);
-    return [element.matches("text") ? style.fill : style.color,
-            getComputedStyle(behind).backgroundColor];
-  })"""
 
 
 @pytest.fixture(scope="module")
@@ -45,12 +36,6 @@ def report(tmp_path):
     return make
 
 
-def luminance(colour):
-    shares = [int(part) / 255 for part in re.findall(r"\d+", colour)]
-    red, green, blue = (v / 12.92 if v <= 0.04045 else ((v + 0.055) / 1.055) ** 2.4 for v in shares)
-    return 0.2126 * red + 0.7152 * green + 0.0722 * blue
-
-
 @pytest.mark.parametrize("scheme", ["light", "dark"])
 def test_text_has_contrast_in_both_schemes(browser, report, scheme):
     url = report(read_lines(SAMPLES / "late_answer.jsonl"))
@@ -58,8 +43,7 @@ def test_text_has_contrast_in_both_schemes(browser, report, scheme):
         pairs = {tuple(pair) for pair in page.evaluate(COLOURS)}
     assert len(pairs) > 6
     for text, behind in pairs:
-        darker, lighter = sorted([luminance(text), luminance(behind)])
-        assert (lighter + 0.05) / (darker + 0.05) >= 4.5, (text, behind)
+        assert contrast(text, behind) >= 4.5, (text, behind)
         assert (luminance(behind) < 0.2) == (scheme == "dark")
 
 
@@ -143,8 +127,11 @@ def test_from_the_index_to_each_agent_and_incident(browser, tmp_path):
     ):
         assert not page.evaluate(OVERFLOWS)
         addresses = page.locator("a[href^=report]").evaluate_all("(all) => all.map((a) => a.href)")
-        assert len(addresses) == 2 * len(names)
-        for address, name in zip(addresses, sorted(names) * 2, strict=True):
+        agents = page.locator("a[href^=agent]").evaluate_all("(all) => all.map((a) => a.href)")
+        for address, name in zip(agents, sorted(names), strict=True):
+            page.goto(address)
+            assert page.text_content("h1") == f"1 conversation or run of {name}"
+        for address, name in zip(addresses, sorted(names), strict=True):
             page.goto(address)
             assert page.text_content("h1").startswith(f"{name} relied on")
         page.get_by_role("button", name="Copy").first.press("Enter")
@@ -155,3 +142,20 @@ def test_from_the_index_to_each_agent_and_incident(browser, tmp_path):
         page.get_by_role("searchbox").fill("0% +")
         page.get_by_role("searchbox").press("Enter")
         page.get_by_role("heading", name="1 incident among 1 agent").wait_for()
+
+
+def test_an_amount_keeps_its_sign_after_a_hebrew_name(browser, report):
+    trace = Trace().snapshot(1).fill(decision=None, effects={"/portfolio/טבע": 6})
+    with watched(browser, report(trace.data)) as page:
+        label = page.locator(".lane text", has_text="טבע")
+        sign, digit = label.evaluate(
+            "(t) => ['+', '6'].map((c) => t.getExtentOfChar(t.textContent.indexOf(c)).x)"
+        )
+    assert sign < digit
+
+
+def test_a_long_id_leaves_room_for_the_tools_name(browser, report):
+    trace = Trace().ask("f" * 57, "e" * 49, tool="helm_list_releases").answer("r", "f" * 57)
+    with watched(browser, report(trace.data), width=390) as page:
+        name = page.locator(".lane .name span", has_text="helm_list_releases")
+        assert name.evaluate("(name) => name.scrollWidth <= name.clientWidth")

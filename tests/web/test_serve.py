@@ -62,7 +62,7 @@ def test_paging_reaches_each_row_once(served, name, total):
     while following:
         html = fetch(served, following[0]).text
         section = re.search(f'<h2 id="{name}">(.*?)</nav>', html, re.DOTALL)[1]
-        seen += [link for link in links(section) if link.startswith("/report")]
+        seen += [link for link in links(section) if link.startswith(("/report", "/agent"))]
         following, pages = links(html, f"Next {name}"), pages + 1
     assert (len(seen), len(set(seen)), pages) == (total, total, 2)
 
@@ -114,6 +114,35 @@ def test_an_unknown_name_gets_the_nearest(served, query, says):
 def test_host_is_checked(served, host, status):
     assert fetch(served, Host=host).status == status
     assert fetch(served, "/v1/traces", **SPANS, Host=host).status == status
+
+
+@pytest.mark.parametrize("path", ["agent", "conversation", "record", "state", "stats", "nothing"])
+def test_every_page_is_guarded(served, path):
+    address = f"/{path}?agent=desk-07&id=c1"
+    assert fetch(served, address, Host="other.test").status == 403
+    response = fetch(served, address)
+    assert response.status == (404 if path == "nothing" else 200)
+    assert "default-src 'none'" in response.getheader("Content-Security-Policy")
+
+
+def test_every_page_on_postgres(postgres_url):
+    with Store(postgres_url) as store, serving(postgres_url) as url:
+        store.append(late().data)
+        assert fetch(url, "/agent?agent=desk-1&search=risk").status == 200
+        body = lines(request(span(1, RISK), resource={"service.name": "desk-1"}))
+        assert fetch(url, "/v1/traces", **SPANS | {"body": body}).status == 200
+        for address, says in {
+            "/": "above its limit of 18",
+            "/stats": "risk 2",
+            "/agent?agent=desk-1&search=risk": "2 pass these filters",
+            "/conversation?agent=desk-1&id=r1": "It used a stale result of risk",
+            "/record?agent=desk-1&id=c1": "limit_breached",
+            "/state?agent=desk-1": "/portfolio/X 16 21",
+            "/report?agent=desk-1&around=s2": "desk-1 relied on",
+        }.items():
+            assert says in text_of(fetch(url, address).text), address
+        for address in ("/agent?agent=%00", "/conversation?agent=desk-1&id=%00%ff"):
+            assert fetch(url, address).status == 404
 
 
 def test_a_web_page_cannot_send_spans(served):

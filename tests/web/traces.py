@@ -62,3 +62,8 @@ def parts(html, pattern):
 
 def commands(html):
     return [unescape(line) for line in re.findall(r"<pre><code>(.*?)</code>", html, re.DOTALL)]
+
+
+def link(html, label):
+    """The address behind the first link whose text starts with `label`."""
+    return "/" + unescape(re.search(f'href="([^"#]*)[^"]*">{label}', html)[1])

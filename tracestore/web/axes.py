@@ -1,7 +1,7 @@
 """Where things go across a figure, in percent of its width, so that text never scales."""
 
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime, time
 from itertools import accumulate, pairwise
@@ -86,13 +86,14 @@ class Axis:
         (low, high), (left, right) = (v[index - 1 : index + 1] for v in (self._positions, self._xs))
         return round(left + (right - left) * (fact.position - low) / (high - low), 2)
 
-    def ticks(self, first: Iterable[Fact] = ()) -> list[Label]:
-        """The times that have room, each once, with those of `first` before others."""
+    def ticks(self, made_up: Container[str], first: Iterable[Fact] = ()) -> list[Label]:
+        """The real times that have room, each once, with those of `first` before others."""
         start, end = self.facts[0], self.facts[-1]
         labels: dict[str, Label] = {}
         for fact in (*first, start, end, *self.facts):
-            text = _clock(fact.at, start.at, end.at)
-            labels.setdefault(text, Label(f" {text} ", self.x(fact)))
+            if fact.id not in made_up:
+                text = _clock(fact.at, start.at, end.at)
+                labels.setdefault(text, Label(f" {text} ", self.x(fact)))
         return arrange(labels.values())
 
 
@@ -107,7 +108,7 @@ class TimeAxis(Axis):
         if end.at > start.at:
             share = (fact.at - start.at) / (end.at - start.at)
         else:
-            share = fact.position / (end.position or 1)
+            share = (fact.position - start.position) / (end.position - start.position or 1)
         return round(_LEFT + (_RIGHT - _LEFT) * share, 2)
 
 

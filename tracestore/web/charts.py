@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from itertools import groupby
+from itertools import chain, groupby
 from operator import itemgetter
 from typing import NamedTuple, TypeAlias
 
@@ -68,8 +68,12 @@ def read_series(links: Links, pointers: Iterable[str]) -> dict[str, Series]:
         steps.setdefault(step.fact, []).append(step)
     opened = {(pointer, up): ZERO for pointer in found for up in (True, False)}
     readings: dict[str, ChartPoint] = {}
-    for fact in history.facts.values() if found else ():
-        if isinstance(fact, StateFact) and (fact.current is None or fact.version > fact.current):
+    # A part of a history opens on a state that is not among its records.
+    opening = [state for state in history.states.facts.values() if state.position < 0]
+    for fact in chain(opening[-1:], history.facts.values()) if found else ():
+        if isinstance(fact, StateFact) and (
+            fact.position < 0 or fact.current is None or fact.version > fact.current
+        ):
             state = history.states.get(fact.version)
             readings = {pointer: _read(history, fact, state, pointer) for pointer in found}
         elif fact not in steps:

@@ -1,5 +1,6 @@
 """Each claim of an episode's responses, with its disposition on arrival and at the commit."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -7,9 +8,10 @@ from itertools import islice
 from tracestore.replay.history.facts import ClaimFact, CommitFact, Fact, RequestFact, ResponseFact
 from tracestore.replay.history.fold import History, is_whole_answer
 from tracestore.replay.records.models import Response
-from tracestore.replay.rules.admission import ClaimAdmission, admit_claim, rule_on
-from tracestore.replay.rules.evidence import evidence
+from tracestore.replay.rules.admission import ClaimAdmission, admit_claim, dependencies, rule_on
+from tracestore.replay.rules.evidence import evidence, logical_result
 from tracestore.replay.text.wording import shown
+from tracestore.replay.values.pointers import MISSING, value_at
 from tracestore.web.pages import cut
 
 
@@ -22,6 +24,10 @@ class ClaimLine:
     at_commit: ClaimAdmission | None
     """None where the commit does not cite it, or excludes it."""
     role: str | None
+    checked_on_arrival: bool
+    checked_at_commit: bool
+    """Whether there was anything that could have shown the claim to be stale."""
+    counted_twice: bool
 
 
 def claim_rows(
@@ -46,6 +52,8 @@ def claim_rows(
     for response, claim in islice(sorted(pairs, key=urgency), most):
         by_response.setdefault(response, []).append(claim)
     rows = []
+    relied_on = (pair for pair, role in roles.items() if role == "current")
+    support = Counter((logical_result(history, one), claim.id) for one, claim in relied_on)
     for response, claims in by_response.items():
         request = history.find(response.request_id, RequestFact)
         for claim, says in zip(claims, _sayings(history, response, claims), strict=True):
@@ -54,8 +62,27 @@ def claim_rows(
             at_commit = admit_claim(history, claim, response, commit) if cited else None
             on_arrival = admit_claim(history, claim, response)
             tool = request.tool if request else None
-            rows.append(ClaimLine(says, response.id, tool, on_arrival, at_commit, role))
+            checked = (_checkable(history, claim, request, at) for at in (response, commit))
+            twice = role == "current" and support[logical_result(history, response), claim.id] > 1
+            early, late = checked
+            rows.append(
+                ClaimLine(says, response.id, tool, on_arrival, at_commit, role, early, late, twice)
+            )
     return rows, len(pairs) - len(rows)
+
+
+def _checkable(
+    history: History, claim: ClaimFact, request: RequestFact | None, at: Fact | None
+) -> bool:
+    if at is None:
+        return False
+    if claim.valid_until or claim.type in dict(at.settings.max_age):
+        return True
+    if (state := history.states.get(at.current)) is None:
+        return False
+    rests_on = dependencies(claim, request)
+    known = any(value_at(state, pointer) is not MISSING for pointer in rests_on)
+    return known or bool(claim.holds_while or claim.shown)
 
 
 def _sayings(history: History, response: ResponseFact, claims: list[ClaimFact]) -> Iterator[str]:

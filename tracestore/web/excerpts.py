@@ -21,6 +21,7 @@ from tracestore.replay.rules.findings import Finding
 from tracestore.replay.rules.incidents import beside, story
 from tracestore.replay.values.comparison import equal
 from tracestore.replay.values.pointers import value_at
+from tracestore.web.beliefs import beliefs
 
 _MOST_DRAWN = 80
 _MOST_CORE = 50
@@ -60,7 +61,28 @@ def incident_of(links: Links, incidents: list[list[Finding]], fact: Fact) -> lis
             return findings
         if fact.id in story(links, root):
             return findings
+    for findings in incidents if isinstance(fact, OutcomeFact | StateFact) else ():
+        commit = commit_behind(links, root_of(links, findings))
+        if commit and _overtook(links, fact, commit):
+            return findings
     return None
+
+
+def _overtook(links: Links, fact: Fact, commit: CommitFact) -> bool:
+    """Whether a fill or a state changed a value behind the back of `commit`."""
+    if fact.id in beside(links, commit):
+        return True
+    history = links.history
+    asked = (history.facts[id] for id in story(links, commit) if id in history.facts)
+    bound = history.states.facts.get(-1 if commit.bound is None else commit.bound, commit)
+    since = min(one.position for one in (bound, *asked))
+    state = links.booking(fact) or fact if isinstance(fact, OutcomeFact) else fact
+    if not since < state.position < commit.position:
+        return False
+    pointers = [row.pointer for row in beliefs(links, commit, []) if row.pointer]
+    if isinstance(state, OutcomeFact):
+        return any(at in pointers for at, _ in links.effects_of(state) or ())
+    return fact in _moves(links, [state], pointers)
 
 
 def root_of(links: Links, incident: Sequence[Finding]) -> Fact:

@@ -1,95 +1,130 @@
-"""The server's front page: incidents and agents, a page at a time, from the cached views."""
+"""The server's front page: incidents and agents, a page at a time, and the fleet's figures."""
 
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from threading import Lock
+from typing import get_args
 
-from tracestore.analytics.agent_summaries import AgentSummary, summaries
-from tracestore.analytics.query import reading
-from tracestore.log.log import Head, Log
+from tracestore.analytics.stats import Stats, stats
+from tracestore.log.log import Log
+from tracestore.reading.agent_history import record_in
+from tracestore.reading.resuming import Audited, audit_agents
+from tracestore.reading.stretches import Incident
+from tracestore.replay.history.links import Execution
+from tracestore.replay.records.outlines import read_outline
 from tracestore.replay.rules.checks.declared import SEVERITIES
-from tracestore.replay.values.times import from_micros
+from tracestore.replay.rules.findings import Finding
+from tracestore.web.address import Address
+from tracestore.web.made_up_times import MADE_UP_BEFORE, real_span
+from tracestore.web.marker import Marker
 from tracestore.web.pages import render
+from tracestore.web.search import folded
 
 INCIDENTS_PER_PAGE, AGENTS_PER_PAGE = 20, 50
-
-_ERRORS = """
-FROM findings
-WHERE severity = 'error' AND contains(lower(agent), lower($agent))
-"""
-_COUNT = f"SELECT count(DISTINCT (agent, incident)) {_ERRORS}"
-_INCIDENTS = f"""
-SELECT
-    agent,
-    incident,
-    epoch_us(min(ts) FILTER (record_id = incident)) AS micros,
-    any_value(execution),
-    list_sort(list(DISTINCT code)),
-    arg_min(message, list_position($codes, code)) FILTER (record_id = incident)
-{_ERRORS}
-GROUP BY agent, incident
-ORDER BY micros DESC, agent, incident
-LIMIT {INCIDENTS_PER_PAGE} OFFSET $skip
-"""
+_FIGURES_AT_ONCE = 5_000
+"""Up to this many records, the index works out the figures itself. They take a whole replay."""
 
 
 @dataclass(frozen=True)
-class _Incident:
-    agent: str
-    id: str
-    at: datetime
-    execution: str | None
-    codes: list[str]
-    message: str
-
-
-@dataclass(frozen=True)
-class _Paging:
-    number: int
-    size: int
-    total: int
-
-    @classmethod
-    def nearest(cls, number: int, size: int, total: int) -> "_Paging":
-        return cls(max(1, min(number, -(-total // size))), size, total)
-
-    @property
-    def skip(self) -> int:
-        return (self.number - 1) * self.size
+class _Figures:
+    stats: Stats
+    marker: Marker
+    made_at: datetime
 
 
 class Index:
-    """Threads may share it. An append costs an audit of the agents that it touched, no more."""
+    """Threads may share it. An append costs an audit of the new records, no more."""
 
     def __init__(self, log: Log) -> None:
         self._log, self._lock = log, Lock()
-        self._counted: tuple[Head, list[AgentSummary]] | None = None
+        self._figures: _Figures | None = None
 
-    def page(self, search: str, incidents_page: int, agents_page: int) -> bytes:
-        """The page for the agents whose names hold `search`."""
-        with self._lock:
-            head = self._log.head()
-            if self._counted is None or self._counted[0] != head:
-                self._counted = head, summaries(self._log)
-            agents = [one for one in self._counted[1] if search.lower() in one.agent.lower()]
-            incidents, incident_paging = self._incidents(search, incidents_page)
-        paging = _Paging.nearest(agents_page, AGENTS_PER_PAGE, len(agents))
+    def page(self, address: Address) -> bytes:
+        log, marker = self._log, Marker.at_head(self._log)
+        since, until = address.window()
+        code = address.choice("code", list(SEVERITIES))
+        execution = address.choice("execution", get_args(Execution))
+        name, only = folded(address.text("search")), address.parameters.get("agent")
+        named = [
+            one
+            for one in audit_agents(log, marker.seq, since=since, until=until)
+            if name in folded(one.agent) and one.agent == (only or one.agent)
+        ]
+        incidents = [
+            (incident, codes)
+            for audited in named
+            for incident, codes in _with_codes(audited)
+            if (since or incident.at) <= incident.at <= (until or incident.at)
+            and (not code or code in codes)
+            and (not execution or execution == incident.execution)
+        ]
+        incidents.sort(key=lambda pair: pair[0].at, reverse=True)
+        counts: dict[str, int] = defaultdict(int)
+        for incident, _ in incidents:
+            counts[incident.agent] += 1
+        agents = [
+            one
+            for one in named
+            if (since or one.last_at) <= one.last_at
+            and one.first_at <= (until or one.first_at)
+            and (not execution or one.agent in counts)
+            and (not code or any(_is_wanted(found, code, since, until) for found in one.findings))
+        ]
+        agents.sort(key=lambda one: (-one.errors, -counts[one.agent]))
+        incident_paging = address.paging("incidents", INCIDENTS_PER_PAGE, len(incidents))
+        agent_paging = address.paging("agents", AGENTS_PER_PAGE, len(agents))
         return render(
             "index.html",
-            store=self._log.name,
-            head=head,
-            search=search,
-            incidents=incidents,
+            address=address,
+            store=log.name,
+            records=marker.seq,
+            is_filtered=bool(name or only or code or execution or since or until),
+            has_name=bool(named),
+            codes={code: code for code in sorted(SEVERITIES)},
+            incidents=[
+                (incident, codes, self._is_timed(incident))
+                for incident, codes in incident_paging.of(incidents)
+            ],
             incident_paging=incident_paging,
-            agents=agents[paging.skip :][: paging.size],
-            agent_paging=paging,
+            blocked=sum(incident.execution == "blocked" for incident, _ in incidents),
+            agents=[
+                (one, counts[one.agent], real_span(log, one)) for one in agent_paging.of(agents)
+            ],
+            agent_paging=agent_paging,
+            figures=self._latest_figures(marker, afresh=0 < marker.seq <= _FIGURES_AT_ONCE),
         )
 
-    def _incidents(self, search: str, number: int) -> tuple[list[_Incident], _Paging]:
-        with reading(self._log, frozenset({"findings"}), None, None) as cursor:
-            [(total,)] = cursor.execute(_COUNT, {"agent": search}).fetchall()
-            paging = _Paging.nearest(number, INCIDENTS_PER_PAGE, total)
-            given = {"agent": search, "codes": list(SEVERITIES), "skip": paging.skip}
-            rows = cursor.execute(_INCIDENTS, given).fetchall()
-        found = [_Incident(agent, id, from_micros(at), *rest) for agent, id, at, *rest in rows]
-        return found, paging
+    def stats_page(self, address: Address) -> bytes:
+        """The figures of `stats` at the latest append. The index then shows them too."""
+        marker = Marker.at_head(self._log)
+        figures = self._latest_figures(marker, afresh=True)
+        return render("stats.html", store=self._log.name, records=marker.seq, figures=figures)
+
+    def _latest_figures(self, marker: Marker, *, afresh: bool) -> _Figures | None:
+        if afresh:
+            with self._lock:
+                if self._figures is None or self._figures.marker != marker:
+                    now = datetime.now(UTC).replace(microsecond=0)
+                    self._figures = _Figures(stats(self._log), marker, now)
+        figures = self._figures
+        return figures if figures and figures.marker.holds(self._log) else None
+
+    def _is_timed(self, incident: Incident) -> bool:
+        if incident.at >= MADE_UP_BEFORE:
+            return True
+        entry = self._log.find(incident.agent, incident.record_id)
+        return entry is None or not record_in(entry, read_outline).at_inferred
+
+
+def _with_codes(audited: Audited) -> Iterator[tuple[Incident, dict[str, str]]]:
+    """Each incident, with the code and the severity of each of its findings."""
+    codes: dict[str | None, dict[str, str]] = defaultdict(dict)
+    for finding in audited.findings:
+        codes[finding.incident].setdefault(finding.code, finding.severity)
+    return ((incident, codes[incident.record_id]) for incident in audited.incidents)
+
+
+def _is_wanted(finding: Finding, code: str, since: datetime | None, until: datetime | None) -> bool:
+    return finding.code == code and (since or finding.at) <= finding.at <= (until or finding.at)

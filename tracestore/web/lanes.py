@@ -99,6 +99,8 @@ def _call(history: History, request_id: str, axis: Axis) -> Lane:
 
 
 def _tone(fact: Fact, episode: Excerpt, findings: list[Finding]) -> str:
+    if isinstance(fact, ResponseFact) and not fact.is_answer:
+        return "error"
     if findings:
         return "error" if any(finding.severity == "error" for finding in findings) else "warning"
     if fact.id in episode.moves:

@@ -1,20 +1,28 @@
 """Rendering. Every value is escaped and cut, and a page can load nothing but what it holds."""
 
+import re
 from base64 import b64encode
 from datetime import UTC, datetime
 from functools import cache
 from hashlib import sha256
 from importlib.resources import files
 from typing import Any
-from urllib.parse import urlencode
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
+from tracestore.replay.records.erased import is_marker
 from tracestore.replay.text.escaping import safe
 from tracestore.replay.text.wording import counted
+from tracestore.replay.values.codec import Json, dumps
+from tracestore.web.address import url
+from tracestore.web.readable import on_one_line, readable
 
 _LONGEST_TEXT = 1200
+_RIGHT_TO_LEFT = "\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc"
+_BEFORE_AMOUNT = re.compile(
+    f"(?<=[{_RIGHT_TO_LEFT}])(?=[^\\w\\s{_RIGHT_TO_LEFT}]{{0,3}} [^\\w\\n]{{0,4}}[0-9])"
+)
 
 _EXECUTIONS = {
     "executed": "Executed",
@@ -60,7 +68,12 @@ def _style(package: str) -> str:
 def _printed(value: Any) -> Any:
     """What every `{{ }}` goes through before it is escaped."""
     plain = isinstance(value, str) and not isinstance(value, Markup)
-    return safe(cut(value, _LONGEST_TEXT)) if plain else value
+    return _keeping_signs(safe(cut(value, _LONGEST_TEXT))) if plain else value
+
+
+def _keeping_signs(text: str) -> str:
+    """After a Hebrew or Arabic name, a browser would draw "+6" as "6+". A mark ends the name."""
+    return text if text.isascii() else _BEFORE_AMOUNT.sub("\u200e", text)
 
 
 def _whole(text: str) -> Markup:
@@ -68,10 +81,27 @@ def _whole(text: str) -> Markup:
     return escape("\n".join(map(safe, text.split("\n"))))
 
 
-def _url(path: str, **parameters: object) -> Markup:
-    """Names go in the query: in a path, a browser would resolve an agent called `..` away."""
-    given = {name: value for name, value in parameters.items() if value not in (None, "")}
-    return escape(f"{path}?{urlencode(given)}" if given else path)
+def _prose(text: str) -> Markup:
+    """The same for what someone wrote, in which tabs and any line ending are ordinary."""
+    return _whole(text.replace("\r\n", "\n").expandtabs())
+
+
+def _exact(text: str) -> Markup:
+    """A field's value, which the form must send back just as it is."""
+    return Markup("").join(one if safe(one) == one else Markup("&#%d;") % ord(one) for one in text)
+
+
+def _readable(value: Json) -> str:
+    return _keeping_signs(readable(value))
+
+
+def _url(path: str, /, **parameters: object) -> Markup:
+    return escape(url(path, **parameters))
+
+
+def _anchor(id: str) -> str:
+    """The name of a record's place in a page, whatever characters its id has."""
+    return "at-" + sha256(id.encode(errors="replace")).hexdigest()[:10]
 
 
 def _when(moment: datetime) -> str:
@@ -93,6 +123,15 @@ def _environment(package: str) -> Environment:
     environment.filters.update(
         whole=_whole, when=_when, counted=counted, cut=cut, grouped="{:,}".format
     )
+    environment.filters.update(
+        prose=_prose,
+        readable=_readable,
+        on_one_line=on_one_line,
+        anchor=_anchor,
+        exact=_exact,
+        as_json=dumps,
+    )
+    environment.tests.update(erased=is_marker)
     environment.globals.update(
         url=_url,
         policy=policy(package),

@@ -10,21 +10,25 @@ from typing import Any
 from tracestore.log.files import starts_with, whole_file
 from tracestore.log.log import Log
 from tracestore.reading.agent_history import read_agent, require_fact
+from tracestore.reading.resuming import audit_agent, read_part
 from tracestore.replay.errors import TracestoreError
-from tracestore.replay.explain.causes import headline
 from tracestore.replay.explain.narration import summary
-from tracestore.replay.history.facts import CommitFact, Fact
+from tracestore.replay.history.facts import CommitFact, Fact, RequestFact, ResponseFact
+from tracestore.replay.history.links import Links
 from tracestore.replay.records.parsing import data_of
-from tracestore.replay.rules.audit import audit
 from tracestore.replay.rules.findings import RULES_VERSION
 from tracestore.replay.rules.incidents import worst_first
 from tracestore.replay.values.codec import Json, dumps, loads
 from tracestore.web.commands import Commands
+from tracestore.web.conversations.turns import failure_of
 from tracestore.web.excerpts import incident_of, root_of
+from tracestore.web.made_up_times import real_span
 from tracestore.web.pages import cut, render
 from tracestore.web.sections import Section, Sections
 
 MAX_PAGE_BYTES = 4_500_000
+_SERVED_WHOLE = 5_000
+"""Of an agent with more records, the server reads only the part around one incident."""
 _GAP_CODES = ("state_gap", "dangling_reference")
 
 
@@ -50,6 +54,8 @@ class _RawRecord:
     summary: str
     text: str
     is_cut: bool
+    failed: bool
+    erased: bool
 
 
 def write_report(
@@ -74,7 +80,7 @@ def _holds_other_data(path: Path) -> bool:
 
 def report_page(log: Log, agent: str, *, around: str | None = None, live: bool = False) -> bytes:
     """The report as HTML. A `live` one links to the server's other pages."""
-    report = _Report(log, agent, around)
+    report = _Report(log, agent, around, live)
     for room in _ROOMS:
         page = render("report.html", live=live, **report.contents(room))
         if len(page) <= MAX_PAGE_BYTES:
@@ -83,18 +89,28 @@ def report_page(log: Log, agent: str, *, around: str | None = None, live: bool =
 
 
 class _Report:
-    def __init__(self, log: Log, agent: str, around: str | None) -> None:
+    def __init__(self, log: Log, agent: str, around: str | None, live: bool) -> None:
         self._log, self._head = log, log.head()
-        self._links = read_agent(log, agent, self._head.seq)
+        self._audit = audit_agent(log, agent, self._head.seq)
+        self._incidents = worst_first(self._audit.findings)
+        self._is_whole = not live or self._audit.records <= _SERVED_WHOLE
+        self._links = self._read(agent, around)
         self._history = self._links.history
         self._prompts = self._history.prompts()
         self._around = None if around is None else require_fact(self._history, around)
-        self._audit = audit(self._links)
-        self._incidents = worst_first(self._audit.findings)
         self._sections = Sections(self._links, self._audit.findings)
 
+    def _read(self, agent: str, around: str | None) -> Links:
+        if self._is_whole:
+            return read_agent(self._log, agent, self._head.seq)
+        worst = (incident[0].incident for incident in self._incidents)
+        warned = (one.record_id for one in self._audit.findings[::-1] if one.severity != "info")
+        if focus := around or next(chain(worst, warned), None):
+            return read_part(self._log, agent, self._head.seq, ids=[focus])
+        return read_part(self._log, agent, self._head.seq, last=_ROOMS[0].records)
+
     def contents(self, room: _Room) -> dict[str, Any]:
-        history, findings, ordered = self._history, self._audit.findings, self._sections.ordered
+        history, findings = self._history, self._audit.findings
         sections = self._told(room.incidents)
         told = {section.focus.id for section in sections if section.headline}
         others = [incident for incident in self._incidents if incident[0].incident not in told]
@@ -103,9 +119,17 @@ class _Report:
         stray = [finding for finding in findings if not finding.incident and finding not in listed]
         stray.sort(key=lambda finding: finding.severity == "info")
         held = self._held(sections, room)
+        causes = {incident.record_id: incident for incident in self._audit.incidents}
+        first, last = real_span(self._log, self._audit)
+        answers = history.deliveries.values()
+        failures = [some[-1] for some in answers if not any(one.is_answer for one in some)]
         return {
             "history": history,
-            "span": (ordered[0].at, ordered[-1].at),
+            "is_whole": self._is_whole,
+            "record_count": self._audit.records,
+            "span": (first, last) if first else None,
+            "failures": failures,
+            "quoted_failures": [self._quoted(response) for response in failures[: room.rows]],
             "store": self._log.name,
             "head": self._head,
             "rules_version": RULES_VERSION,
@@ -113,7 +137,7 @@ class _Report:
             "around": self._around,
             "sections": sections,
             "incident_count": len(self._incidents),
-            "others": [(one[0], headline(self._links, one)) for one in others[: room.rows]],
+            "others": [causes[one[0].incident or ""] for one in others[: room.rows]],
             "others_count": len(others),
             "gaps": gaps,
             "stray": stray,
@@ -126,9 +150,10 @@ class _Report:
 
     def _told(self, most: int) -> list[Section]:
         """The incidents that the page tells in full, or else the stretch most worth a look."""
-        incidents = self._incidents[:most]
+        at_hand = [one for one in self._incidents if one[0].incident in self._history.facts]
+        incidents = at_hand[: most if self._is_whole else 1]
         if self._around is not None:
-            found = incident_of(self._links, self._incidents, self._around)
+            found = incident_of(self._links, at_hand, self._around)
             incidents = [found] if found else []
         if incidents:
             return self._sections.on([(root_of(self._links, one), one) for one in incidents])
@@ -156,6 +181,13 @@ class _Report:
         )
         return sorted(list(dict.fromkeys(drawn))[: room.records], key=lambda fact: fact.position)
 
+    def _quoted(self, response: ResponseFact) -> tuple[str, str, str | None]:
+        """The tool, the id and the words of a failure."""
+        record = self._history.record(response.id)
+        request = self._history.find(response.request_id, RequestFact)
+        assert record.kind == "response"
+        return request.tool if request else "An unknown tool", response.id, failure_of(record)
+
     def _raw(self, fact: Fact, field_length: int) -> _RawRecord:
         """Each field is cut by itself, so that a huge output does not hide the claims after it."""
         entry = self._log.find(self._history.agent, fact.id)
@@ -163,7 +195,8 @@ class _Report:
         body = loads(entry.body)
         if "shares" in body:
             body = data_of(self._prompts.whole(self._history.record(fact.id)))
-        texts = {name: _json(value, field_length) for name, value in body.items()}
+        short = {name: _shortened(value, field_length) for name, value in body.items()}
+        texts = {name: _json(value, field_length) for name, value in short.items()}
         fields = (f'  "{name}": {cut(text, field_length)}' for name, text in texts.items())
         return _RawRecord(
             fact,
@@ -171,8 +204,25 @@ class _Report:
             body["kind"],
             cut(summary(self._history, fact), 300),
             "{\n" + ",\n".join(fields) + "\n}",
-            any(len(text) > field_length for text in texts.values()),
+            short != body or any(len(text) > field_length for text in texts.values()),
+            isinstance(fact, ResponseFact) and not fact.is_answer,
+            "erased" in body,
         )
+
+
+def _shortened(value: Json, length: int) -> Json:
+    """A field that is too long, with its long texts cut: a system prompt must not fill it."""
+    if type(value) not in (dict, list) or len(dumps(value)) <= length:
+        return value
+
+    def short(part: Json) -> Json:
+        if type(part) is dict:
+            return {name: short(member) for name, member in part.items()}
+        if type(part) is list:
+            return list(map(short, part))
+        return cut(part, length // 8) if type(part) is str else part
+
+    return short(value)
 
 
 def _json(value: Json, length: int) -> str:

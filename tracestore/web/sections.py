@@ -110,6 +110,7 @@ class Sections:
         axis = Axis(drawn.facts)
         charts = list(islice(_charts(outline, series, axis), _MOST_CHARTS))
         claims, claims_left_out = claim_rows(history, drawn.facts, commit, _MOST_ROWS)
+        moves = (fact for fact in drawn.facts if fact.id in drawn.moves)
         incident = is_root(focus, outline.findings)
         return Section(
             focus=focus,
@@ -122,7 +123,7 @@ class Sections:
             focus_x=axis.x(focus),
             charts=charts,
             lanes=lanes(self._links, drawn, axis, self.flagged),
-            ticks=axis.ticks([focus, *(fact for fact in drawn.facts if fact.id in drawn.moves)]),
+            ticks=axis.ticks(history.inferred, [focus, *moves]),
             overview=self._overview(outline, charts[0].pointer, series) if charts else None,
             beliefs=outline.beliefs,
             claims=claims,
@@ -142,7 +143,8 @@ class Sections:
             return None
         axis = TimeAxis(self.ordered)
         made = chart(pointer, series[pointer], axis, outline.focus, (), _OVERVIEW_HEIGHT)
-        return Overview(made, axis.x(outline.focus), axis.ticks()) if made else None
+        ticks = axis.ticks(self._history.inferred)
+        return Overview(made, axis.x(outline.focus), ticks) if made else None
 
 
 def _charts(outline: _Outline, series: dict[str, Series], axis: Axis) -> Iterator[Chart]:

@@ -14,7 +14,7 @@ from tracestore.replay.errors import TracestoreError
 from tracestore.web.connections import ImpatientProtocol
 from tracestore.web.guards import Guards, is_loopback
 from tracestore.web.otlp import logs_route, traces_route
-from tracestore.web.routes import page_routes
+from tracestore.web.routes import not_found, page_routes
 
 _TOKEN = re.compile(r"[!-~]{16,}").fullmatch
 _MAKE_TOKEN = "Make one with: python -c 'import secrets; print(secrets.token_urlsafe())'"
@@ -39,7 +39,8 @@ def serve(
     with _listen(host, port, token) as listener, Log(target, lock_timeout=_LOCK_SECONDS) as log:
         log.close()  # Each request opens the file that is there by then.
         address, port = listener.getsockname()[:2]
-        app = Starlette(routes=[*page_routes(log), traces_route(log), logs_route()])
+        routes = [*page_routes(log), traces_route(log), logs_route()]
+        app = Starlette(routes=routes, exception_handlers={404: not_found})
         config = uvicorn.Config(
             Guards(app, local=host.lower() if is_loopback(address) else None, token=token),
             http=ImpatientProtocol,
