@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
@@ -11,6 +12,7 @@ from tests.recorder.tools import X, eventually, locked, records, script, state
 from tracestore import Recorder
 from tracestore.log.log import Log
 from tracestore.recorder import store_sink, writer
+from tracestore.recorder.backlog import Backlog
 from tracestore.recorder.lookups import Lookups
 from tracestore.recorder.sink import Sink
 
@@ -159,3 +161,17 @@ def test_a_fork_does_not_wait_for_a_stalled_server(postgres_url):
     done = script(postgres_url, body)
     assert done.returncode == 0 and "will try again" not in done.stderr, done.stderr
     assert state(postgres_url) == {"X": 1}
+
+
+def test_a_close_reports_no_loss_of_what_a_slow_writer_has_just_stored(path, monkeypatch, caplog):
+    settle = Backlog.settle
+
+    def slowly(backlog, oldest):
+        time.sleep(0.2)
+        settle(backlog, oldest)
+
+    monkeypatch.setattr(Backlog, "settle", slowly)
+    with Recorder(path, "desk-1", orders=True) as rec:
+        rec.fill(effects={X: 1}, fill_id="F-1")
+    assert (caplog.text, records(path)[-1].closed) == ("", True)
+    Recorder(path, "desk-1").close()

@@ -77,7 +77,8 @@ class Backlog:
 
     def rows(self) -> list[Row]:
         """The records that are still to be written, oldest first."""
-        return [row for one in self.oldest() if not one.parcel.withdrawn for row in one.rows]
+        waiting = (one for one in self.oldest() if not (one.parcel.withdrawn or one.parcel.durable))
+        return [row for one in waiting for row in one.rows]
 
     def watch(self, parcel: Parcel | None, wake: Callable[[], object]) -> None:
         """Call `wake` once `parcel` (None: the newest) is settled."""
