@@ -11,7 +11,6 @@ from tracestore.experiments.late_cases import LateCase, late_case
 from tracestore.experiments.late_episodes import ARMS, MOST_CALLS, VIEWS, LateEpisode, play
 from tracestore.experiments.runs import Exchange, Trial
 from tracestore.experiments.scores import Cell, Contrast, Measure
-from tracestore.log.log import Log
 from tracestore.planning import stores
 from tracestore.recorder.recorder import Recorder
 from tracestore.replay.planning.traces import BUILD, EPOCH, RUN_ID, agent_name
@@ -144,13 +143,13 @@ class LateAnswers:
             rec.flush(None)
         return trial
 
-    def record(self, model: ChatModel, cases: range, log: Log, run: int) -> None:
+    def record(self, model: ChatModel, cases: range, run: stores.KeptRun) -> None:
         """Each episode is an agent, so that no position or open order reaches the next one."""
         meta = {"experiment": self.name, "seed": self.seed}
         for number, arm, view in product(cases, ARMS, VIEWS):
-            agent = agent_name(run, f"case{number}.{arm}.{view}.{model.name}")
-            stores.keep(log, [Run(agent=agent, id=RUN_ID, at=EPOCH, build=BUILD, meta=meta)])
-            with Recorder(log.target, agent, build=BUILD, model=model.name, meta=meta) as rec:
+            agent = agent_name(run.number, f"case{number}.{arm}.{view}.{model.name}")
+            run.keep([Run(agent=agent, id=RUN_ID, at=EPOCH, build=BUILD, meta=meta)])
+            with Recorder(run.log.target, agent, build=BUILD, model=model.name, meta=meta) as rec:
                 play(rec, model, late_case(self.seed, number), arm, view)
                 rec.flush(None)  # Closing alone would give up on a slow store, and lose records.
 

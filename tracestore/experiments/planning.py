@@ -16,7 +16,6 @@ from tracestore.experiments.planning_cases import (
 )
 from tracestore.experiments.runs import Exchange, Trial
 from tracestore.experiments.scores import Cell, Contrast, Measure
-from tracestore.log.log import Log
 from tracestore.planning import stores
 from tracestore.replay.planning.episodes import EpisodeStage, Failed
 from tracestore.replay.planning.experiment import Player
@@ -188,14 +187,14 @@ class Planning:
             player.play(draw, None, kept)
         return player
 
-    def record(self, model: ChatModel, cases: range, log: Log, run: int) -> None:
+    def record(self, model: ChatModel, cases: range, run: stores.KeptRun) -> None:
         for case in map(self._case, cases):
             kept: list[Record] = []
             for letter, scenario in zip("ab", case.sides, strict=True):
-                agent = agent_name(run, f"case{case.number}{letter}.{model.name}")
+                agent = agent_name(run.number, f"case{case.number}{letter}.{model.name}")
                 stage = EpisodeStage(Values(scenario))
                 self._played(stage, Planner(model), case, model.name, agent, kept)
-            stores.keep(log, kept)
+            run.keep(kept)
 
 
 def _exchange(planner: Planner, values: Values, side: int) -> Exchange:

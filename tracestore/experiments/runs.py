@@ -10,7 +10,6 @@ from tracestore.experiments.chat import CallCounts, ChatModel
 from tracestore.experiments.replies import Message
 from tracestore.experiments.scores import Contrast, Difference, Measure, Score, Scorer, Seen
 from tracestore.experiments.settings import ModelSettings
-from tracestore.log.log import Log
 from tracestore.planning import stores
 from tracestore.planning.files import File
 
@@ -43,7 +42,7 @@ class Experiment(Protocol):
 
     def play(self, model: ChatModel, number: int) -> Trial: ...
 
-    def record(self, model: ChatModel, cases: range, log: Log, run: int) -> None:
+    def record(self, model: ChatModel, cases: range, run: stores.KeptRun) -> None:
         """Play the cases again, from the replies that `model` holds, into a store for episodes."""
 
 
@@ -114,9 +113,10 @@ def run_experiment(
         trials = _play(experiment, models, cases, parallel, progress)
         run = None
         if record is not None:
-            log, run = stack.enter_context(stores.next_run(record))
+            kept = stack.enter_context(stores.next_run(record))
+            run = kept.number
             for model in models:
-                experiment.record(model, range(1, cases + 1), log, run)
+                experiment.record(model, range(1, cases + 1), kept)
     results = list(_results(experiment, trials))
     shown = settings.shown_url, experiment.seed, cases, settings.max_tokens, settings.schema
     sent = sum(len(model.sent) for model in models)

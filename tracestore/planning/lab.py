@@ -84,23 +84,24 @@ class Lab:
         with ExitStack() as stack:
             runner = stack.enter_context(closing(asyncio.Runner()))
             chosen = {BASELINE: BUILT_IN[BASELINE]} | makers(policies, runner)
-            log, number = None, 1
+            run, number = None, 1
             if record is not None:
                 from tracestore.planning import stores
 
-                log, number = stack.enter_context(stores.next_run(record))
+                run = stack.enter_context(stores.next_run(record))
+                number = run.number
             players = []
             for name, make in chosen.items():
                 tracer = Tracer(stage, agent_name(number, name), name, seed)
                 players.append(Player(stage, name, make(self._values), tracer))
             kept: list[Record] = [r for one in players for r in (one.tracer.run, one.tracer.state)]
             for draw in luck:
-                experiment.play_all(players, draw, None if log is None else kept)
-                if log is not None and (len(kept) >= _BATCH or draw.episode == episodes):
-                    stores.keep(log, kept)
+                experiment.play_all(players, draw, None if run is None else kept)
+                if run is not None and (len(kept) >= _BATCH or draw.episode == episodes):
+                    run.keep(kept)
                 if progress:
                     progress(draw.episode, episodes)
-        return [player.result(kept=log is not None) for player in players]
+        return [player.result(kept=run is not None) for player in players]
 
     def _luck(
         self, episodes: int | None, seed: int | None, schedule: File | None

@@ -82,9 +82,29 @@ def opened(store: Store | File, *, create: bool = False) -> Iterator[Log]:
             yield log
 
 
+class KeptRun:
+    """One run that records its episodes, under agents that carry its `number`."""
+
+    def __init__(self, log: Log, number: int) -> None:
+        self.log, self.number, self._has_written = log, number, False
+
+    def keep(self, records: list[Record]) -> None:
+        self.log.append(map(row_of, records), check=self._require_own_number)
+        self._has_written |= bool(records)
+        records.clear()
+
+    def _require_own_number(self) -> None:
+        """A restart of the server drops the lab's lock. Only a first record makes a number safe."""
+        if not self._has_written and runs_in(self.log) >= self.number:
+            raise TracestoreError(
+                f"Another run began to record into {self.log.name} while this one was cut off, and "
+                "took its number. Nothing of this one was kept, so run it again."
+            )
+
+
 @contextmanager
-def next_run(store: Store | File) -> Iterator[tuple[Log, int]]:
-    """A store for episodes and the next run's number, which is held against other runs."""
+def next_run(store: Store | File) -> Iterator[KeptRun]:
+    """The next run in a store for episodes, which is held against other runs."""
     with opened(store, create=True) as log:
         runs_in(log)
         try:
@@ -96,12 +116,7 @@ def next_run(store: Store | File) -> Iterator[tuple[Log, int]]:
                 f"Another run is recording into {log.name}. Wait for it, or name another store."
             ) from None
         with claim:
-            yield log, runs_in(log) + 1
-
-
-def keep(log: Log, records: list[Record]) -> None:
-    log.append(map(row_of, records))
-    records.clear()
+            yield KeptRun(log, runs_in(log) + 1)
 
 
 def _agents(log: Log, agent: str | None, upto: int) -> list[str]:
