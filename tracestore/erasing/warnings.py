@@ -34,8 +34,8 @@ def warnings_of(
         partly = choice is not None and not choice.takes_whole_agents
         yield (
             f"A text cannot be erased from {counted(counts['stuck'], 'record')}: "
-            f"{listed(places, None)}{more}. Agents' names, ids, times, amounts and the reasons of "
-            "earlier erasures always stay."
+            f"{listed(places, None)}{more}. Agents' names, ids, times, amounts, the words of the "
+            "record format and of limits, and the reasons of earlier erasures always stay."
         ) + (" Keys, pointers and names go only if no time or id narrows the choice." * partly)
     if counts["facts"]:
         yield (
