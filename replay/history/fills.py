@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from tracestore.replay.history.facts import Effects, OutcomeFact
 from tracestore.replay.history.order import NOTHING, Amounts, Mismatch, Order
+from tracestore.replay.records.erased import has_marker
 from tracestore.replay.values.amounts import same_sign
 
 _MOST_COMPARED = 1000
@@ -54,10 +55,16 @@ def same_fill(one: Report, other: Report) -> bool:
         return False
     ours, theirs = _moved(one), _moved(other)
     if ours.keys() - theirs.keys() and theirs.keys() - ours.keys():
-        return False
+        return _differ_by_erasure(ours, theirs)
     if one.certain and other.certain and one.order is not other.order:
         return not ours or any(same_sign(ours[at], theirs.get(at, ours[at])) for at in ours)
     return True
+
+
+def _differ_by_erasure(ours: Amounts, theirs: Amounts) -> bool:
+    """Whether the amounts are the same, and one of the two has lost the names of its pointers."""
+    is_one_erased = has_marker([*ours]) != has_marker([*theirs])
+    return is_one_erased and sorted(ours.values()) == sorted(theirs.values())
 
 
 def _moved(report: Report) -> Amounts:

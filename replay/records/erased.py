@@ -2,7 +2,7 @@
 
 import re
 
-from tracestore.replay.values.codec import Json
+from tracestore.replay.values.codec import Json, encode
 from tracestore.replay.values.comparison import Change
 
 _FORM = r"\[erased [0-9a-f]{16}\]"
@@ -17,6 +17,11 @@ def marker(token: bytes) -> str:
 
 def is_marker(value: Json) -> bool:
     return type(value) is str and _MARKER(value) is not None
+
+
+def has_marker(value: Json) -> bool:
+    """Whether there is one anywhere in `value`, also in a key or as a step of a pointer."""
+    return _MARKERS.search(encode(value)) is not None
 
 
 def without_markers(body: bytes) -> bytes:

@@ -108,6 +108,8 @@ def test_fills_with_ids_of_the_older_form_are_recognised(path, monkeypatch, rece
         store.append(trace.snapshot(2, desk(12)).data)
     with trader(path, orders=False) as rec:
         assert rec.fill("c1", {X: 1}, fill_id="F1", status="partial") is None
+        assert rec.fill(effects={X: 1}, fill_id="F1") is None
+        assert rec.fill(effects={X: 1}, fill_id="F1", order_id="O-1") is None
         assert rec.fill(effects={X: 1}, fill_id="F2") is None
         assert rec.fill("c1", fill_id="F3") and position(rec) == 16
 

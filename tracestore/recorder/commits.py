@@ -13,6 +13,7 @@ from tracestore.recorder.admitting import judge
 from tracestore.recorder.commit_results import Commit, CommitRefused
 from tracestore.recorder.decision_core import DecisionCore
 from tracestore.recorder.drafts import CommitDraft, Proposal, drafted
+from tracestore.recorder.erased_books import erased_doubt
 from tracestore.recorder.order_entries import Withdrawn, placed
 from tracestore.recorder.sink import Parcel
 from tracestore.recorder.steps import Step
@@ -23,6 +24,7 @@ from tracestore.replay.records.refusals import GATE, NOT_DURABLE, refusal_checks
 from tracestore.replay.rules.findings import Finding
 
 COMMIT_TIMEOUT_S = 5.0
+_UNJUDGED = "order_unjudged"
 
 
 @dataclass(slots=True)
@@ -132,6 +134,10 @@ class Commits:
             why = lookups.trouble or "It has not answered in time."
             behind = "The books may be wrong, as a fill or an answer is waiting for the store."
             return self._refusing(attempt, {NOT_DURABLE: f"{behind} {why}"}, None, now)
+        if attempt.enforced and draft.effects and self._core.resumed_erased:
+            state, orders = now.version.state, self._core.book.orders()
+            if doubt := erased_doubt(state, orders, draft.effects):
+                faults[_UNJUDGED] = doubt
         if attempt.enforced and faults:
             # The agent has now been told, so a hold that follows does not rest on these claims.
             for held in draft.evidence.held.values():

@@ -54,6 +54,7 @@ class Core:
         resumed = resumed or Resumed()
         self.agent, self.tools, self.enforce = agent, tools, enforce
         self.desk = None if settings.get("desk") is None else parse_desk(settings["desk"])
+        self.resumed_erased = resumed.erased
         self.adapters: Any = None
         """What all the adapters of this recorder share."""
         self.journal = journal = Journal(agent, sink, now, prefix, redact)

@@ -4,6 +4,7 @@ An id is `fill-`, a digest of the `fill_id`, a digest of the decision, and a par
 also hold an older form, which is `fill-` and one digest of the two together.
 """
 
+import re
 from functools import lru_cache
 from hashlib import sha256
 
@@ -13,7 +14,8 @@ PREFIX = "fill-"
 _FILL_END = len(PREFIX) + 20
 _DECISION_END = _FILL_END + 7
 _OLDER_LENGTH = len(PREFIX) + 24
-_BUCKETS = 4096
+_OLDER = re.compile(PREFIX + "[0-9a-f]{24}").fullmatch
+_BUCKETS, _MARK_BYTES, _OLDER_BYTES = 4096, 6, 12
 
 
 @lru_cache(maxsize=64)
@@ -30,6 +32,10 @@ def decision_key(key: str, decision_id: str | None) -> str:
 def older_ids(fill_id: str, decision_id: str | None) -> list[str]:
     """The ids that the same fill could have in the older form."""
     return [_digest([one, fill_id])[:_OLDER_LENGTH] for one in {decision_id, None}]
+
+
+def is_older(id: str) -> bool:
+    return _OLDER(id) is not None
 
 
 def keys_in(id: str) -> tuple[str, ...]:
@@ -51,6 +57,8 @@ class StoredFills:
 
     def __init__(self) -> None:
         self._buckets: dict[int, bytearray] = {}
+        self._older: dict[int, bytearray] = {}
+        """The mark of a fill's key, and then the digits of an id of the older form."""
 
     def add(self, id: str) -> None:
         for key in keys_in(id) or (id,):
@@ -61,7 +69,23 @@ class StoredFills:
         bucket, mark = _place(key)
         return self._buckets.get(bucket, b"").count(mark)
 
+    def add_older(self, id: str, fill_id: str) -> None:
+        """An id of the older form cannot be worked out for a report that names no decision."""
+        bucket, mark = _place(fill_key(fill_id))
+        digits = bytes.fromhex(id.removeprefix(PREFIX))
+        self._older.setdefault(bucket, bytearray()).extend(mark + digits)
+
+    def older_with(self, fill_id: str) -> list[str]:
+        """The ids of the older form that may report this fill, for whichever decision."""
+        bucket, mark = _place(fill_key(fill_id))
+        held = self._older.get(bucket, b"")
+        if mark not in held:
+            return []
+        starts = range(_MARK_BYTES, len(held), _MARK_BYTES + _OLDER_BYTES)
+        own = (start for start in starts if held[start - _MARK_BYTES : start] == mark)
+        return [PREFIX + held[start : start + _OLDER_BYTES].hex() for start in own]
+
 
 def _place(key: str) -> tuple[int, bytes]:
     rest, bucket = divmod(hash(key), _BUCKETS)
-    return bucket, (rest % 2**48).to_bytes(6)
+    return bucket, (rest % 2**48).to_bytes(_MARK_BYTES)

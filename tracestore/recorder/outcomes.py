@@ -126,7 +126,9 @@ class Outcomes:
                     f"Agent {journal.agent} has no commit {draft.commit_id}. Check the id, or say "
                     "what the fill added with `effects=`."
                 )
-        fills = recall.recall_fills(journal.sink, notice, decision_id, booking.settings)
+        fills = recall.recall_fills(
+            journal.sink, notice, decision_id, booking.fills, booking.settings
+        )
         own = {entry.id for entry in order}
         return [*(fill for fill in fills if fill.id not in own), *order]
 

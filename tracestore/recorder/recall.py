@@ -1,5 +1,7 @@
 """What the log knows of an outcome's order and of its `fill_id`, once memory has let go of them."""
 
+from operator import attrgetter
+
 from tracestore.recorder import fill_ids
 from tracestore.recorder.fill_ids import StoredFills
 from tracestore.recorder.notices import Notice
@@ -33,18 +35,24 @@ def lacks_fills(notice: Notice, report: Report, tally: Tally, stored: StoredFill
     keys = (
         [fill_ids.decision_key(key, one) for one in (decision_id, None)] if decision_id else [key]
     )
-    keys += fill_ids.older_ids(fill_id, decision_id)
+    keys += _older_ids(fill_id, decision_id, stored)
     return any(stored.count(one) > tally.fill_keys[one] for one in keys)
 
 
+def _older_ids(fill_id: str, decision_id: str | None, stored: StoredFills) -> list[str]:
+    of_any_decision = stored.older_with(fill_id) if decision_id is None else []
+    return list(dict.fromkeys([*fill_ids.older_ids(fill_id, decision_id), *of_any_decision]))
+
+
 def recall_fills(
-    sink: Sink, notice: Notice, decision_id: str | None, settings: Settings
+    sink: Sink, notice: Notice, decision_id: str | None, stored: StoredFills, settings: Settings
 ) -> list[Entry]:
     """The earlier reports with the notice's `fill_id`, oldest first. This reads the store."""
     if (fill_id := notice.draft.fill_id) is None or not notice.trades:
         return []
     key = fill_ids.fill_key(fill_id)
-    older = filter(None, map(sink.find, fill_ids.older_ids(fill_id, decision_id)))
+    found = filter(None, map(sink.find, _older_ids(fill_id, decision_id, stored)))
+    older = sorted(found, key=attrgetter("at"))
     entries: list[Entry] = []
     for record in [*older, *sink.starting_with(f"{key}-")]:
         if record.kind == "outcome":

@@ -5,15 +5,20 @@ from contextlib import closing
 from dataclasses import dataclass, field
 
 from tracestore.log.log import Log
+from tracestore.log.queries import PAGE_ROWS
+from tracestore.log.rows import Row
+from tracestore.reading.agent_history import record_in
 from tracestore.reading.state_reader import StateReader
 from tracestore.recorder import fill_ids
 from tracestore.recorder.fill_ids import StoredFills
 from tracestore.recorder.numbers import revived
-from tracestore.recorder.order_entries import Entry
+from tracestore.recorder.order_entries import Entry, Placed
 from tracestore.recorder.past_states import PastState
 from tracestore.recorder.resume_orders import read_orders
 from tracestore.recorder.versions import NO_STATE, Version
 from tracestore.replay.errors import CannotRebuild
+from tracestore.replay.records.erased import has_marker
+from tracestore.replay.records.outlines import read_outline
 from tracestore.replay.values.codec import Json
 from tracestore.replay.values.times import from_micros
 
@@ -28,6 +33,8 @@ class Resumed:
     """Those of the order book."""
     behind: int = 0
     """How many records the log has after its last bookmark."""
+    erased: bool = False
+    """Whether an erasure has left markers in the state, or in the pointers of an order."""
 
 
 def resume(log: Log, agent: str, *, orders: bool = False) -> Resumed:
@@ -36,7 +43,9 @@ def resume(log: Log, agent: str, *, orders: bool = False) -> Resumed:
     with closing(StateReader(log)) as states:
         version = _last_version(log, states, agent)
         entries, behind = read_orders(log, states, agent, orders=orders)
-    return Resumed(version, _stored_fills(log, agent), entries, behind)
+    pointers = [at for one in entries if isinstance(one, Placed) for at, _ in one.effects or ()]
+    erased = has_marker([version.state, pointers])
+    return Resumed(version, _stored_fills(log, agent), entries, behind, erased)
 
 
 def _last_version(log: Log, states: StateReader, agent: str) -> Version:
@@ -59,6 +68,13 @@ def state_at(log: Log, agent: str, number: int) -> Json:
 def _stored_fills(log: Log, agent: str) -> StoredFills:
     fills = StoredFills()
     for digit in "0123456789abcdef":  # A sixteenth at a time, to keep memory low.
-        for id in log.ids_with_prefix(agent, fill_ids.PREFIX + digit):
+        ids = log.ids_with_prefix(agent, fill_ids.PREFIX + digit)
+        for id in ids:
             fills.add(id)
+        older = [Row(agent, id, "", 0, None, b"") for id in ids if fill_ids.is_older(id)]
+        for start in range(0, len(older), PAGE_ROWS):
+            for entry in log.stored(older[start : start + PAGE_ROWS]).values():
+                record = record_in(entry, read_outline)
+                if record.kind == "outcome" and record.fill_id and record.decision_id:
+                    fills.add_older(record.id, record.fill_id)
     return fills
