@@ -140,6 +140,13 @@ def test_a_stale_result_is_marked_where_the_model_read_it(get, tmp_path):
     assert any("went stale" in one and "Result ACME: 60" in one for one in told)
 
 
+def test_the_report_believes_what_the_prompt_showed(get, tmp_path):
+    trade(tmp_path / "traces.db")
+    text = text_of(get("/report", agent="trader"))
+    assert "/positions/ACME 60 as get_positions showed it 90 version 2" in text
+    assert "after place_order 100 60 + 40 130" in text
+
+
 def test_the_fill_of_its_own_order_marks_nothing(get, tmp_path):
     trade(tmp_path / "traces.db", outside_fill=False)
     html = get(link(get("/agent", agent="trader"), "What do we hold"))

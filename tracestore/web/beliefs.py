@@ -19,6 +19,7 @@ from tracestore.replay.rules.findings import Finding
 from tracestore.replay.rules.staleness import Drift, changes, describe
 from tracestore.replay.text.wording import listed, shown
 from tracestore.replay.values.amounts import EXACT, ZERO, amount, held
+from tracestore.replay.values.comparison import Change
 from tracestore.replay.values.pointers import MISSING, moved, value_at
 
 _MOST_PER_RECORD = 50
@@ -118,7 +119,12 @@ def _of_commit(links: Links, commit: CommitFact) -> Iterator[Belief]:
             reason = admit_claim(history, claim, response, commit).reason
             subject = f"Claim {claim.id} of {response.id}"
             rows[subject, ""] = Belief(subject, Side("still valid"), Side(_LAPSES[cause], reason))
-        if found and (request := history.find(response.request_id, RequestFact)):
+        request = history.find(response.request_id, RequestFact)
+        if request and cause == "shown":
+            changed = admit_claim(history, claim, response, commit).changes
+            for row in _changed(changed, f"as {request.tool} showed it", response, commit):
+                rows.setdefault((row.subject, row.believed.value), row)
+        if found and request:
             when = f"when it asked {request.tool}"
             if cause == "cached":
                 when = f"when {request.tool} read its source"
@@ -141,19 +147,23 @@ def _drifted(
     if found.changed == "unknown":
         yield Belief("The state", Side("unchanged", then), None, describe(history, found))
     changed = changes(history, found)
+    yield from _changed(changed, then, since, commit)
+    if found.mandate and all(change.path != "/mandate/version" for change in changed):
+        stated, in_force = map(str, found.mandate)
+        yield Belief("The mandate's version", Side(stated, "as it stated"), Side(in_force, now))
+
+
+def _changed(changed: list[Change], then: str, since: Fact, commit: CommitFact) -> Iterator[Belief]:
     for change in changed:
         traded = any(pointer == change.path for pointer, _ in commit.effects or ())
         seen = held(change.before) if traded else amount(change.before)
         yield Belief(
             change.path,
             Side(shown(change.before, 200), then),
-            Side(shown(change.after, 200), now),
+            Side(shown(change.after, 200), f"version {commit.current}, when it committed"),
             pointer=change.path,
             ghost=None if seen is None else Ghost("believed", seen, since, commit, "believed"),
         )
-    if found.mandate and all(change.path != "/mandate/version" for change in changed):
-        stated, in_force = map(str, found.mandate)
-        yield Belief("The mandate's version", Side(stated, "as it stated"), Side(in_force, now))
 
 
 def _of_limits(links: Links, case: CommitCase, stale: list[Belief]) -> Iterator[Belief]:
