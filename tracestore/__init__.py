@@ -77,6 +77,7 @@ if TYPE_CHECKING:
         Use,
         Validation,
     )
+    from tracestore.replay.records.shares import SharedRun, Shares
     from tracestore.replay.rules.admission import Admission, ClaimAdmission
     from tracestore.replay.rules.findings import Finding, Unchecked
     from tracestore.replay.values.comparison import Change
@@ -147,6 +148,8 @@ __all__ = [
     "Response",
     "Run",
     "ScenarioEstimate",
+    "SharedRun",
+    "Shares",
     "Snapshot",
     "State",
     "Stats",
@@ -211,6 +214,7 @@ _MODULES = {
     "replay.explain.timeline": "Event",
     "replay.explain.why": "ValueChange",
     "replay.values.pointers": "MISSING",
+    "replay.records.shares": "SharedRun Shares",
     "replay.records.models": (
         "Action Check Claim CommitPrompt Decision LedgerEntry Outcome Range Record "
         "Request Response Run State Use Validation"
