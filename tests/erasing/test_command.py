@@ -107,6 +107,7 @@ def test_the_bytes_are_those_that_the_rows_lose(tmp_path):
         ("--into new.db --reason r --containing-file traces.db", "not UTF-8"),
         (f"--into new.db --reason {SECRET} --containing-file secret.txt", "Reword it"),
         ("--into traces.db --reason r --agent desk-1", "already holds 12 records"),
+        ("--into traces.db-wal --reason r --agent desk-1", "a part of it"),
         ("--into secret.txt --reason r --agent desk-1", "not a tracestore database"),
         ("--into no/new.db --reason r --agent desk-1", "not a folder"),
     ],

@@ -18,6 +18,7 @@ from tracestore.erasing.warnings import warnings_of
 from tracestore.log import new_store
 from tracestore.log.chain import Sealed
 from tracestore.log.errors import StoreDamaged
+from tracestore.log.files import refuse_part_of
 from tracestore.log.log import Log
 from tracestore.log.rows import Head
 from tracestore.log.sqlite import MEMORY
@@ -73,6 +74,8 @@ def erase(
     with ExitStack() as stack:
         target = None if into is None else stack.enter_context(closing(database_at(into)))
         if target is not None:
+            if target.target != log.target:
+                refuse_part_of(log, target.target)
             new_store.refuse_used(target, _NEEDS_EMPTY)
         head = log.head()
         agents = choice.agents_in(log, head.seq)

@@ -15,6 +15,11 @@ File: TypeAlias = str | os.PathLike[str] | BinaryIO
 _PARTS_OF_A_STORE = ("", "-wal", "-shm", "-lock", "-queue", "-claims")
 
 
+def refuse_part_of(log: Log, out: str | os.PathLike[str]) -> None:
+    if os.path.realpath(out) in (log.target + end for end in _PARTS_OF_A_STORE):
+        raise TracestoreError(f"{out} is the store itself, or a part of it. Name another file.")
+
+
 @contextmanager
 def whole_file(out: File, log: Log | None = None) -> Iterator[BinaryIO]:
     """A stream as it is, or a file that gets its name only once it is whole and on disk."""
@@ -23,8 +28,8 @@ def whole_file(out: File, log: Log | None = None) -> Iterator[BinaryIO]:
         out.flush()
         return
     path = Path(os.path.realpath(out))
-    if log is not None and str(path) in (log.target + end for end in _PARTS_OF_A_STORE):
-        raise TracestoreError(f"{out} is the store itself, or a part of it. Name another file.")
+    if log is not None:
+        refuse_part_of(log, out)
     if os.path.exists(out) and not os.path.isfile(out):
         with open(out, "wb") as device:
             yield device
