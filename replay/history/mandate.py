@@ -131,6 +131,11 @@ class Limits:
             return plain
         return plain + [limit for limit in self.derived if matches(limit.path, pointer, state)]
 
+    def under(self, root: str) -> list[Limit]:
+        """The limits of every kind whose paths begin with the step `root`."""
+        derived = [limit for limit in self.derived if tokens(limit.path)[:1] == (root,)]
+        return self._by_root.get(root, []) + derived
+
     def astray(self, state: Json) -> list[str]:
         """The paths of the limits whose first step `state` lacks."""
         roots = [

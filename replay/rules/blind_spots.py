@@ -1,25 +1,39 @@
 """Why an order could pass every limit without having been judged by the one that was meant."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from difflib import get_close_matches
+from fnmatch import fnmatchcase
 
+from tracestore.replay.history.legs import is_money
 from tracestore.replay.history.mandate import MEMBERS, Limits, is_pointer
 from tracestore.replay.text.wording import shown
+from tracestore.replay.values.amounts import amount
 from tracestore.replay.values.codec import Json
-from tracestore.replay.values.pointers import MISSING, child, matches, member, tokens, value_at
+from tracestore.replay.values.pointers import (
+    MISSING,
+    child,
+    matches,
+    member,
+    moved,
+    tokens,
+    value_at,
+)
 
 _ALIASES = frozenset(["minimum", "maximum", "gross", "net", "notional"])
 
 
-def blind_spots(state: Json, limits: Limits, pointers: Iterable[str]) -> Iterator[str]:
+def blind_spots(state: Json, limits: Limits, pointers: Sequence[str]) -> Iterator[str]:
     """A clause for each thing that keeps an order at `pointers` from being judged."""
     if limits.stated is MISSING and (slip := _misspelt_mandate(state)):
         yield f"the state has {slip}, but limits are read from /mandate/limits"
+    unguarded = not any(limits.covering(pointer, state) for pointer in pointers)
     for pointer in pointers:
         if place := _missing_place(state, limits, pointer):
             yield place
         elif slip := _misspelt_path(state, limits, pointer):
             yield slip
+        elif unguarded and not is_money(pointer):
+            yield from _near_misses(state, limits, pointer)
         for entry in limits.passed_over:
             path = member(entry, "path")
             if not is_pointer(path) or matches(path, pointer, state):
@@ -70,3 +84,31 @@ def _misspelt_path(state: Json, limits: Limits, pointer: str) -> str | None:
         if tokens(path)[:1] != root and _near(tokens(path)[0], root):
             return f"the limit on {path} guards nothing, and may be meant for {pointer}"
     return None
+
+
+def _near_misses(state: Json, limits: Limits, pointer: str) -> Iterator[str]:
+    """The limits that just fail to cover an order which no limit covers."""
+    steps = tokens(pointer)
+    for limit in limits.under(steps[0]) if steps else ():
+        wanted = tokens(limit.path)
+        pairs = list(zip(wanted, steps, strict=False))
+        if not all(_resembles(want, step) for want, step in pairs):
+            continue
+        if len(wanted) == len(steps):
+            # Two names that differ only in case are both meant if the state has both.
+            unknown = any(value_at(state, one) is MISSING for one in (limit.path, pointer))
+            alike = unknown and any(want not in ("*", step) for want, step in pairs)
+        else:
+            # Where it guards other values, a limit is right to pass this one over.
+            found = moved(limit.path, MISSING, state)
+            alike = all(amount(value) is None for _, _, value in found) or (
+                type(value_at(state, pointer)) is dict
+            )
+        if alike:
+            yield f"no limit covers {pointer}, though the one on {limit.path} seems meant for it"
+
+
+def _resembles(wanted: str, step: str) -> bool:
+    """Whether they differ at most in case, or in a `*` that was meant for part of a name."""
+    wanted, step = wanted.lower(), step.lower()
+    return wanted == step or ("*" in wanted and fnmatchcase(step, wanted))

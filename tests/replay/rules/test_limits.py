@@ -78,6 +78,11 @@ def test_a_cut_or_a_fill_from_outside_puts_a_total_over_its_limit():
         (state({**PRICED, "total": "gros", "max": 5}), X, "cannot be read"),
         (state({"path": X, "min": 0, "maxx": 18}), X, "maxx"),
         (state({"path": "/portfolo/*", "max": 18}), X, "guards nothing"),
+        (state({"path": "/portfolio", "max": 18}), X, "seems meant for it"),
+        (state({"path": "/portfolio/*/qty", "max": 18}), X, "seems meant for it"),
+        (state({"path": "/portfolio/X*", "max": 18}), X, "seems meant for it"),
+        (state({"path": X, "max": 18}), "/portfolio/x", "seems meant for it"),
+        (state({"path": X, "max": 18}), "/portfolio", "seems meant for it"),
         (state(NOTIONAL), "/portfolio/Z", "the price at /market/Z is absent"),
         (state(GROSS, Y="n/a"), X, 'the price at /market/Y is "n/a"'),
         ({"portfolio": {}, "mandate": {"limit": [SIZE]}}, X, "/mandate/limit,"),
@@ -98,6 +103,15 @@ def test_an_order_that_cannot_be_judged_says_why(start, pointer, said):
         (state({"path": "/options/*", "max": 1}), {X: 1}),
         (state({"path": "/portfolio/*/qty", "max": 9}), {"/portfolio/Z/qty": 1}),
         (state(GROSS, NOTIONAL, X=None), {X: -1}),
+        (state({"path": X, "max": 18}), {Y: 1, "/portfolio/XY": 1}),
+        (
+            state({"path": "/portfolio/*/qty", "max": 9}) | {"portfolio": {"X": {"qty": 1}}},
+            {"/portfolio/cash": -9, "/portfolio/X/qty": 1},
+        ),
+        (
+            state({"path": "/portfolio/*/qty", "max": 9}) | {"portfolio": {"cash": 9}},
+            {"/portfolio/cash": -9, "/portfolio/X/qty": 1},
+        ),
         (state(SIZE), {"/portfolio/BTC~1USD": 1, "/cash": -9}),
     ],
 )
