@@ -51,7 +51,8 @@ class Unreadable(Exception):
     """A value that a limit needs is no amount. The message is a clause that says which."""
 
     def __init__(self, pointer: str, value: Json, *, price: bool = False) -> None:
-        told = "is absent" if value is MISSING else f"is {shown(value)}, which is no amount"
+        fault = "which is no amount" if amount(value) is None else "so any size would fit"
+        told = "is absent" if value is MISSING else f"is {shown(value)}, {fault}"
         super().__init__(f"{'the price at ' if price else ''}{pointer} {told}")
         self.pointer, self.is_price = pointer, price
 
@@ -72,6 +73,8 @@ class Exposure:
             try:
                 if breach := self._breach(limit, own):
                     breaches.append(breach)
+                elif limit.price is not None:
+                    self._doubt_zero_price(limit, own)
             except Unreadable as doubt:
                 doubts.append(doubt)
         return breaches, doubts
@@ -120,6 +123,15 @@ class Exposure:
         total = EXACT.add(total, effect)
         how = limit.above(total) if effect > 0 else limit.below(total)
         return Breach(limit, first, alone, effect, total, how, tuple(counted)) if how else None
+
+    def _doubt_zero_price(self, limit: Limit, own: dict[str, Decimal]) -> None:
+        """A price of 0 is what a feed gives for none, and would let a position grow unchecked."""
+        for pointer, effect in own.items():
+            price = value_at(self._state, at := limit.price_pointer(pointer) or "")
+            if effect and amount(price) == 0:
+                before = self._quantity(pointer)
+                if EXACT.add(before, effect).copy_abs() > before.copy_abs():
+                    raise Unreadable(at, price, price=True)
 
     def _effect(self, limit: Limit, own: dict[str, Decimal]) -> Decimal:
         """In the limit's unit. An order that moves away from the only bound needs no price."""

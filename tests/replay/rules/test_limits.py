@@ -84,6 +84,8 @@ def test_a_cut_or_a_fill_from_outside_puts_a_total_over_its_limit():
         (state({"path": X, "max": 18}), "/portfolio/x", "seems meant for it"),
         (state({"path": X, "max": 18}), "/portfolio", "seems meant for it"),
         (state(NOTIONAL), "/portfolio/Z", "the price at /market/Z is absent"),
+        (state(NOTIONAL, X=0), X, "the price at /market/X is 0, so any size would fit"),
+        (state(GROSS, X="0.00"), X, "so any size would fit"),
         (state(GROSS, Y="n/a"), X, 'the price at /market/Y is "n/a"'),
         ({"portfolio": {}, "mandate": {"limit": [SIZE]}}, X, "/mandate/limit,"),
     ],
@@ -103,6 +105,8 @@ def test_an_order_that_cannot_be_judged_says_why(start, pointer, said):
         (state({"path": "/options/*", "max": 1}), {X: 1}),
         (state({"path": "/portfolio/*/qty", "max": 9}), {"/portfolio/Z/qty": 1}),
         (state(GROSS, NOTIONAL, X=None), {X: -1}),
+        (state(GROSS, NOTIONAL, X=0), {X: -1}),
+        (state(GROSS, Y=0), {X: 1}),
         (state({"path": X, "max": 18}), {Y: 1, "/portfolio/XY": 1}),
         (
             state({"path": "/portfolio/*/qty", "max": 9}) | {"portfolio": {"X": {"qty": 1}}},
