@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 Amounts = Mapping[str, Decimal]
 NOTHING: Amounts = {}
+_FLOAT_DUST = Decimal("1e-14")
+"""The share of an order by which its fills may miss it, if they were worked out in floats."""
 
 
 class Mismatch(Struct, frozen=True, gc=False):
@@ -138,7 +140,8 @@ class Order(Struct, eq=False):
         gap = EXACT.subtract(left.get(pointer, ZERO), right.get(pointer, ZERO))
         if not same_sign(gap, self.planned[pointer]):
             return False
-        return gap.copy_abs() > EXACT.add(self.settings.slack(pointer), more)
+        dust = EXACT.multiply(self.planned[pointer].copy_abs(), _FLOAT_DUST)
+        return gap.copy_abs() > EXACT.add(max(self.settings.slack(pointer), dust), more)
 
     def _fault(self, pointer: str) -> Mismatch | None:
         if self._past(pointer, self.filled, self.planned, self.fees):

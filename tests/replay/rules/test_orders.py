@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.replay.rules.verdicts import Desk, X, Y, faults, message, promised, unchecked
+from tests.replay.rules.verdicts import Desk, X, Y, faults, links_of, message, promised, unchecked
 
 DAY = 86_400
 BREACH = ["b limit_breached"]
@@ -196,3 +196,20 @@ def test_what_dropped_records_alone_could_explain_is_a_warning():
     assert faults(Desk().step(lost_before=1).change(X, 13)) == ["s3 unreconciled_change"]
     assert then_another(one_open().step(lost_before=2)) == ["b limit_breached?"]
     assert faults(one_open().step(lost_before=2).order("b", 9)) == BREACH
+
+
+@pytest.mark.parametrize(
+    ("second", "is_open", "found"),
+    [
+        ("0.19999999999999998", False, []),
+        ("0.20000000000000004", False, []),
+        ("0.19999999", True, []),
+        ("0.20000001", False, ["y fill_mismatch"]),
+    ],
+)
+def test_the_rounding_of_floats_neither_overfills_an_order_nor_holds_it_open(
+    second, is_open, found
+):
+    trace = promised().order("a", "0.3").report("x", "a", "0.1").report("y", "a", second)
+    assert faults(trace) == found
+    assert any(links_of(trace).executions.orders.open()) is is_open
