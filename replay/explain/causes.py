@@ -21,7 +21,7 @@ from tracestore.replay.rules.checks.declared import SEVERITIES
 from tracestore.replay.rules.exposure import Breach
 from tracestore.replay.rules.findings import Finding
 from tracestore.replay.text.wording import listed, shown
-from tracestore.replay.values.amounts import amount
+from tracestore.replay.values.amounts import EXACT, amount, same_sign
 from tracestore.replay.values.comparison import Change, equal
 from tracestore.replay.values.pointers import matches, value_at
 
@@ -45,7 +45,23 @@ def headline(links: Links, findings: Sequence[Finding]) -> str:
             f"{history.agent} seems to have written version {root.version} from the outdated "
             f"version {source}, which undid the changes in between: {_first(own[0])}"
         )
-    return f"In {history.agent}, {_first(own[0])}"
+    told = f"In {history.agent}, {_first(own[0])}"
+    if isinstance(root, StateFact) and own[0].code == "state_over_limit":
+        return f"{told.removesuffix('.')}{_unforeseen(links, root)}."
+    return told
+
+
+def _unforeseen(links: Links, state: StateFact) -> str:
+    """A clause on how a fill that `state` books got past the limits, if that can be told."""
+    for fill in links.booked(state):
+        report = links.report(fill)
+        if report.target:
+            return f"; fill {fill.fill_id} was {fill.status}"
+        if report.order and report.after:
+            return f"; order {report.order.id} was filled after {report.after} had closed it"
+        if report.order and (by := report.order.enlarged_by):
+            return f"; order {report.order.id} had been made larger by {by}, unchecked"
+    return ""
 
 
 def _first(finding: Finding) -> str:
@@ -84,7 +100,9 @@ def _bad_commit(case: CommitCase, own: list[Finding], findings: Sequence[Finding
 
 def _placed(case: CommitCase, breach: Breach) -> str:
     commit = case.fact
-    order = f"an order for {Decimal(dict(commit.effects or ())[breach.pointer]):+f}"
+    effects = dict(commit.effects or ())
+    place = f" at {breach.pointer}" if len(effects) > 1 else ""
+    order = f"an order for {Decimal(effects[breach.pointer]):+f}{place}"
     return f"tried {order}" if type(commit) is RefusalFact else f"placed {order} ({commit.id})"
 
 
@@ -113,6 +131,10 @@ def _harm(case: CommitCase, breach: Breach, changes: list[Change]) -> str:
             (breach.subject, breach.held)
         ]
         what = "that" if named and not breach.pending else f"{breach.subject} from {breach.held:f}"
+        if breach.pending and not same_sign(
+            EXACT.subtract(breach.total, breach.held), breach.effect
+        ):
+            what = breach.subject  # What was pending went the other way, so "from" would mislead.
         who = "together they" if breach.pending else f"its {commit.action_type}"
         harm = f"{who} {'took' if after.came_true else 'would have taken'} {what} to {total}"
     if after.came_true:

@@ -47,6 +47,8 @@ class Order(Struct, eq=False):
     """Whether sending it failed, timed out or gave no id, and no word has come since."""
     measured: bool = True
     """False once it has a fill whose effects are not known."""
+    enlarged_by: str | None = None
+    """The replacement that made it larger than its commit, which no limit has judged."""
     fees: Decimal = ZERO
     """How much of `filled` may be fees that were taken in what it trades."""
     reports: "list[Report] | None" = None

@@ -279,7 +279,9 @@ class Orders:
             if successor not in (None, order):
                 order.closed_by = order.closed_by or outcome.id
             elif outcome.effects:
-                order.planned = _planned(outcome.effects)
+                before, order.planned = order.planned, _planned(outcome.effects)
+                if (more := order.unfilled(before)) and order.trades(more):
+                    order.enlarged_by = outcome.id
                 order.sides = legs.sides_of(tuple(order.planned), order.settings.ledger)
         if new is not None and successor is None:
             self._name(order, new)

@@ -129,13 +129,13 @@ def new_breaches(case: StateCase) -> Iterator[tuple[str, Decimal, str]]:
 
 
 def _new_derived_breaches(case: StateCase, limits: Limits) -> Iterator[tuple[str, Decimal, str]]:
-    """Values and totals that a new limit, or a fill from outside, has put outside their limits.
+    """Values and totals that are outside a new limit, or that an unjudged fill put outside.
 
     A price move is nobody's fault, and an order is judged at the prices of its commit.
     """
     old = case.history.states.limits(case.before).derived if case.before is not None else []
     fills = case.links.booked(case.fact) if case.fact.outcome_ids else []
-    outside = bool(fills) and all(_is_from_outside(case, fill) for fill in fills)
+    outside = bool(fills) and all(_is_unjudged(case, fill) for fill in fills)
     now, then = Exposure(case.after), Exposure(case.before)
     for limit in limits.derived:
         if limit.per_order or (limit in old and not outside):
@@ -149,8 +149,10 @@ def _new_derived_breaches(case: StateCase, limits: Limits) -> Iterator[tuple[str
                         yield limit.subject(pointer), value, how
 
 
-def _is_from_outside(case: StateCase, fill: OutcomeFact) -> bool:
-    return case.links.report(fill).order is None and fill.order_id is None
+def _is_unjudged(case: StateCase, fill: OutcomeFact) -> bool:
+    """Whether no commit stands for it: it is from outside, or its order has grown since."""
+    order = case.links.report(fill).order
+    return fill.order_id is None if order is None else order.enlarged_by is not None
 
 
 def _measures_alike(one: Limit, other: Limit) -> bool:

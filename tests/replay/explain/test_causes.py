@@ -82,3 +82,45 @@ def test_a_made_up_time_gives_no_latency():
     links = links_of(trace)
     assert "days" not in summary(links.history, links.history.facts["r1"])
     assert "days" not in message(trace, "late_response")
+
+
+def enlarged():
+    trace = promised().order("a", 5, order_id="O-1")
+    return trace.report("r", None, 9, "replaced", order_id="O-2", replaces="O-1").booked(
+        "x", "a", 9
+    )
+
+
+def raced():
+    trace = promised().order("a", 5).report("r", "a", status="cancelled")
+    return trace.order("b", 8).booked("y", "b", 8).booked("x", "a", 5)
+
+
+def busted():
+    trace = promised().order("a", -5).booked("x", "a", -5, fill_id="F").order("b", 12)
+    return trace.booked("y", "b", 12).booked("z", None, None, "busted", moves=5, fill_id="F")
+
+
+@pytest.mark.parametrize(
+    ("trace", "ending"),
+    [
+        (enlarged(), "; order a had been made larger by r, unchecked."),
+        (raced(), "; order a was filled after r had closed it."),
+        (busted(), "; fill F was busted."),
+    ],
+)
+def test_a_cause_says_how_a_fill_got_past_the_limit(trace, ending):
+    [cause] = causes(trace)
+    assert cause.endswith(ending)
+
+
+def test_a_cause_names_the_leg_that_broke_the_limit():
+    state = desk() | {"cash": 10, "mandate": {"limits": [{"path": "/cash", "min": 0}]}}
+    trace = promised(state).order("a", {X: 1, "/cash": -6}).order("b", {X: 1, "/cash": -6})
+    assert "placed an order for -6 at /cash (b)" in causes(trace)[0]
+
+
+def test_a_total_that_open_orders_lower_is_not_told_as_falling_past_its_limit():
+    limit = {"path": "/portfolio/*", "total": "gross", "max": 8}
+    trace = promised(desk() | {"mandate": {"limits": [limit]}}).order("a", -16).order("b", -3)
+    assert any("taken the gross sum of /portfolio/* to 9, above" in one for one in causes(trace))

@@ -127,3 +127,10 @@ def test_without_orders_a_missing_price_is_listed_as_not_checked():
     assert (
         "/market/Z" in unchecked(Desk(state(NOTIONAL)).order("a", {"/portfolio/Z": 1}))["no_price"]
     )
+
+
+@pytest.mark.parametrize(("size", "found"), [(4, []), (50, ["s3 state_over_limit"])])
+def test_an_order_that_a_replacement_enlarged_is_judged_when_it_fills(size, found):
+    trace = promised(state(GROSS)).order("a", 5, order_id="O-1").change("/market/X", 11)
+    trace.report("r", None, size, "replaced", order_id="O-2", replaces="O-1")
+    assert faults(trace.booked("x", "a", size)) == found
