@@ -27,14 +27,19 @@ FORMAT_1_STATUSES = frozenset(["executed", "partial", "rejected", "failed", "can
 _BROKERS_WORDS = {
     "executed": "fill filled",
     "partial": "partial_fill partially_filled",
-    "cancelled": "canceled",
+    "cancelled": "canceled api_cancelled",
+    "expired": "expired_in_match",
     # After each of these the order can still trade, so they close nothing.
     "accepted": "new open pending_new pending_cancel pending_replace done_for_day suspended "
-    "stopped held accepted_for_bidding order_cancel_rejected order_replace_rejected",
+    "stopped held accepted_for_bidding order_cancel_rejected order_replace_rejected "
+    "calculated submitted pre_submitted pending_submit api_pending",
     "busted": "trade_bust trade_cancel",
     "corrected": "trade_correct",
 }
-_OUR_WORD = {word: ours for ours, words in _BROKERS_WORDS.items() for word in words.split()}
+_OUR_WORD = {
+    word.replace("_", ""): ours for ours, words in _BROKERS_WORDS.items() for word in words.split()
+}
+_SEPARATORS = str.maketrans("", "", " -_")
 
 
 def our_status(status: Any) -> Any:
@@ -42,4 +47,4 @@ def our_status(status: Any) -> Any:
     if not isinstance(status, str):
         return status
     word = status.lower()
-    return _OUR_WORD.get(word.replace(" ", "_").replace("-", "_"), word)
+    return _OUR_WORD.get(word.translate(_SEPARATORS), word)

@@ -213,3 +213,16 @@ def test_the_rounding_of_floats_neither_overfills_an_order_nor_holds_it_open(
     trace = promised().order("a", "0.3").report("x", "a", "0.1").report("y", "a", second)
     assert faults(trace) == found
     assert any(links_of(trace).executions.orders.open()) is is_open
+
+
+@pytest.mark.parametrize(
+    ("status", "found"),
+    [
+        ("PendingCancel", BREACH),
+        ("PreSubmitted", BREACH),
+        ("ApiCancelled", []),
+        ("EXPIRED_IN_MATCH", []),
+    ],
+)
+def test_a_status_is_understood_however_its_words_are_joined(status, found):
+    assert then_another(one_open().report("x", "a", status=status)) == found
