@@ -194,3 +194,16 @@ def test_redaction_that_scrubs_numbers_merges_no_fills_and_no_orders(path):
         assert None not in report(rec)
     with trader(path, redact=scrub) as rec:
         assert report(rec) == [None, None] and remaining(rec) == [("1", 2), ("2", 3)]
+
+
+@pytest.mark.parametrize("says_effects", [False, True])
+def test_selling_a_whole_position_of_floats_leaves_nothing(path, says_effects):
+    with trader(path) as rec:
+        rec.fill(order(rec, -10))
+        for price in range(401, 411):
+            rec.fill(order(rec, 1000 / price)), rec.fill(order(rec, 100 / price))
+            sale = order(rec, -position(rec))
+            assert type(sale.effects[X]) is float
+            rec.fill(sale, sale.effects if says_effects else None)
+            assert position(rec) == 0 and rec.orders() == []
+    assert audited(path, "error", "warning") == []

@@ -12,6 +12,7 @@ from tracestore.recorder.current_state import CurrentState
 from tracestore.recorder.fill_ids import StoredFills
 from tracestore.recorder.journal import Journal
 from tracestore.recorder.notices import Notice
+from tracestore.recorder.numbers import closing_exactly
 from tracestore.recorder.order_book import OrderBook
 from tracestore.recorder.order_entries import Entry, reported
 from tracestore.recorder.steps import Step
@@ -23,6 +24,7 @@ from tracestore.replay.history.facts import Settings
 from tracestore.replay.history.fills import Report
 from tracestore.replay.records.models import Outcome
 from tracestore.replay.records.parsing import data_of
+from tracestore.replay.records.statuses import FILLS
 from tracestore.replay.values.amounts import totals
 
 logger = logging.getLogger("tracestore")
@@ -70,6 +72,8 @@ class Booking:
         if not report.is_news and not _differs(notice, report):
             return Step((), now)
         added = self._added(notice, report, tally)
+        if not notice.is_repeat and not report.outcome.amends:
+            added = closing_exactly(added, now.exact)
         outcome = self._record(notice, report, added)
         added = {at: n for at, n in added.items() if not notice.is_overtaken(at)}
         if added and not notice.is_repeat:
@@ -104,7 +108,7 @@ class Booking:
             return (notice.given or {}) if notice.trades else {}
         if report.effects is not None:
             placed = order and tally.placed[order.id]
-            if placed and totals(placed.effects or ()) == report.amounts:
+            if placed and totals(stored(placed.given).items()) == report.amounts:
                 return placed.given
             return _typed(report.amounts, placed.given if placed else {})
         if order is None and draft.commit_id is None:
@@ -124,7 +128,7 @@ class Booking:
         update: dict[str, Any] = {"decision_id": report.decision_id}
         if order and report.certain and (draft.order_id or draft.replaces):
             update["commit_id"] = order.id
-        if notice.books_the_rest:
+        if notice.books_the_rest or (notice.draft.status in FILLS and added != notice.given):
             update["effects"] = stored(added)
         fields = data_of(draft) | update | {"filled_at": draft.filled_at}
         for own in ("kind", "id", "at", "clock_at", "format"):

@@ -9,6 +9,7 @@ from tracestore.recorder.decision_core import DecisionCore
 from tracestore.recorder.evidence import DecisionEvidence
 from tracestore.recorder.gate import Gate
 from tracestore.recorder.notices import id_text
+from tracestore.recorder.numbers import closing_exactly
 from tracestore.recorder.requests import name_of
 from tracestore.recorder.values import plain, pointers, stored
 from tracestore.replay.errors import TracestoreError
@@ -98,6 +99,8 @@ def drafted(
 ) -> CommitDraft:
     """The commit that `decision` would make now, after `earlier` others. Hold the lock."""
     stated, given = action
+    if (exact := closing_exactly(given, decision.core.state.current.state)) is not given:
+        stated = stated | {"effects": stored(exact)}
     if proposal.prompted is None:
         evidence = (proposal.evidence or decision.evidence).citing()
         uses, prompt = evidence.uses(acts=bool(given)), None

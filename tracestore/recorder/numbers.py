@@ -4,13 +4,16 @@ No class can be both, so there are two, and each works with the other kind.
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
+from tracestore.replay.history.mandate import is_pointer
+from tracestore.replay.values.amounts import amount
 from tracestore.replay.values.codec import Json
+from tracestore.replay.values.pointers import value_at
 
 _SUMS = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow")
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
@@ -48,6 +51,21 @@ def revived(value: Json, mapping: type[dict[str, Any]] = dict) -> Any:
         spelt = str(_digits(float(value))) == str(value)
         return RestoredFloat(value) if spelt else RestoredDecimal(value)
     return value
+
+
+def closing_exactly(effects: Mapping[str, Any], state: Json) -> Mapping[str, Any]:
+    """`effects`, where a float that takes away a whole position has that position's digits.
+
+    The state holds the exact sum of its fills, and the agent sees the nearest float. Selling that
+    float would leave a speck, or go a speck below zero.
+    """
+    exact = {}
+    for pointer, added in effects.items():
+        if isinstance(added, float) and is_pointer(pointer):
+            held = amount(value_at(state, pointer))
+            if held and float(held) == -added and _digits(-added) != held:
+                exact[pointer] = held.copy_negate()
+    return {**effects, **exact} if exact else effects
 
 
 def _digits(value: Any) -> Any:
