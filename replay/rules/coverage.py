@@ -252,6 +252,9 @@ class Coverage:
             for pattern in list(gaps["unmatched_pattern"]):
                 self._pattern(str(pattern), last)
         found: dict[str, Collection[object]] = {**gaps, **history.import_gaps}
+        if history.polls:
+            disputes = self._links.executions.orders.polls.disputes
+            found["open_poll"] = [pointer for pointer, one in disputes.items() if not one.told]
         stateless = history.current is None
         if stateless:
             found |= {"before_state": (), "unbooked_fill": (), "missing_version": ()}

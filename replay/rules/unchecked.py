@@ -189,6 +189,11 @@ REASONS = {
         "No state books {count} ({names}), so the state may lag behind them. Name each in the "
         "`outcome_ids` of the state that includes it.",
     ),
+    "open_poll": (
+        "pointer",
+        "The last poll differs from the state at {count} ({names}), and no fill has closed the "
+        "gap. A report may be on its way, or lost. Another poll would tell.",
+    ),
     "lost_records": ("record", "The writer dropped {count}, before {names}."),
     "dropped_attributes": (
         "span",

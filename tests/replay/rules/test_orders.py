@@ -226,3 +226,12 @@ def test_the_rounding_of_floats_neither_overfills_an_order_nor_holds_it_open(
 )
 def test_a_status_is_understood_however_its_words_are_joined(status, found):
     assert then_another(one_open().report("x", "a", status=status)) == found
+
+
+def test_a_gap_that_only_the_last_poll_shows_is_listed_as_not_checked():
+    def polled():
+        return one_open().step(polled={X: 15})
+
+    assert X in unchecked(polled())["open_poll"]
+    assert "open_poll" not in unchecked(polled().booked("x", "a", 5))
+    assert "open_poll" not in unchecked(polled().step(polled={X: 15}, t=600))
