@@ -4,7 +4,7 @@ from contextlib import suppress
 from decimal import Decimal
 from typing import NamedTuple
 
-from tracestore.replay.history.facts import CommitFact, RefusalFact, StateFact
+from tracestore.replay.history.facts import CommitFact, OutcomeFact, RefusalFact, StateFact
 from tracestore.replay.history.links import Links
 from tracestore.replay.rules.exposure import Breach, Exposure, Unreadable
 from tracestore.replay.rules.incidents import open_orders
@@ -21,6 +21,8 @@ class Aftermath(NamedTuple):
     fate: str
     """A clause on what became of the order."""
     blocked: bool = False
+    lacking: tuple[str, ...] = ()
+    """The fills behind the breach that `state` still does not hold."""
 
 
 def aftermath(links: Links, commit: CommitFact, breach: Breach) -> Aftermath:
@@ -45,7 +47,20 @@ def aftermath(links: Links, commit: CommitFact, breach: Breach) -> Aftermath:
             ended = Exposure(state).measure(breach.limit, breach.pointer)
     fate = _fate(links, commit, meant, filled)
     fate += "" if last else ", but no state books that"
-    return Aftermath(ended == breach.total and filled == meant, ended, last, fate)
+    came_true = ended == breach.total and filled == meant
+    return Aftermath(came_true, ended, last, fate, lacking=_lacking(links, breach, last))
+
+
+def _lacking(links: Links, breach: Breach, state: StateFact | None) -> tuple[str, ...]:
+    """Only those that the audit finds overdue. A state may show others without naming them."""
+    lacking = []
+    for id in breach.sources("unbooked") if state else ():
+        fill = links.history.find(id, OutcomeFact)
+        if fill and state and id in links.lag.overdue:
+            booking = links.booking(fill)
+            if booking is None or booking.version > state.version:
+                lacking.append(id)
+    return tuple(lacking)
 
 
 def _fate(links: Links, commit: CommitFact, meant: Decimal, filled: Decimal | None) -> str:

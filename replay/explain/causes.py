@@ -144,7 +144,8 @@ def _harm(case: CommitCase, breach: Breach, changes: list[Change]) -> str:
         return (
             f"{harm}; {after.fate}" + f", and {breach.subject} stayed at {breach.held:f}" * stayed
         )
-    return f"{harm}; {after.fate}, and {breach.subject} ended at {after.ended:f}"
+    lacking = f" in a state that lacked {listed(after.lacking)}" if after.lacking else ""
+    return f"{harm}; {after.fate}, and {breach.subject} ended at {after.ended:f}{lacking}"
 
 
 def _stale_claim(case: CommitCase) -> tuple[str, list[Change]] | None:

@@ -124,3 +124,8 @@ def test_a_total_that_open_orders_lower_is_not_told_as_falling_past_its_limit():
     limit = {"path": "/portfolio/*", "total": "gross", "max": 8}
     trace = promised(desk() | {"mandate": {"limits": [limit]}}).order("a", -16).order("b", -3)
     assert any("taken the gross sum of /portfolio/* to 9, above" in one for one in causes(trace))
+
+
+def test_a_state_that_lacks_a_fill_is_not_told_as_the_real_position():
+    trace = Desk().order("a", 5).report("x", "a", 5).step(t=200).order("b", 5).booked("y", "b", 5)
+    assert any(one.endswith("ended at 15 in a state that lacked x.") for one in causes(trace))
