@@ -324,3 +324,9 @@ def test_any_part_of_a_trace_in_any_order_gives_a_page(tmp_path, picks, data):
     assert headline(html).endswith(".")
     assert set(re.findall('href="#(.*?)"', html)) <= set(re.findall(' id="(.*?)"', html))
     assert all(0 <= float(x) <= 100 for x in re.findall(r' c?x[12]?="(.*?)%"', html))
+
+
+def test_a_position_under_a_total_is_not_said_to_have_no_limit(report):
+    mandate = {"limits": [{"path": "/portfolio/*", "total": "gross", "max": 12}]}
+    page = report(Trace().run().snapshot(1, desk() | {"mandate": mandate}).commit("c", buy=5))
+    assert "limits not drawn" in page and ">no limit<" not in page

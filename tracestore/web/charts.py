@@ -35,6 +35,8 @@ class ChartPoint(NamedTuple):
     up: Decimal | None = None
     down: Decimal | None = None
     """Where open orders would take the value, each way, if any are open."""
+    limited: bool = False
+    """Whether any limit covers it, be that on its worth, on a total or on one order."""
 
 
 Series: TypeAlias = list[tuple[Fact, ChartPoint]]
@@ -107,6 +109,7 @@ def _read(history: History, fact: StateFact, state: Json, pointer: str) -> Chart
         max((limit.min for limit in limits if limit.min is not None), default=None),
         min((limit.max for limit in limits if limit.max is not None), default=None),
         value is not None and any(limit.broken_by(value) for limit in limits),
+        limited=bool(history.states.limits(state).covering(pointer, state)),
     )
 
 
@@ -253,7 +256,9 @@ def _limits(reading: ChartPoint) -> str:
         return f"limits {number(reading.low)} to {number(reading.high)}"
     if reading.low is not None:
         return f"at least {number(reading.low)}"
-    return "no limit" if reading.high is None else f"at most {number(reading.high)}"
+    if reading.high is not None:
+        return f"at most {number(reading.high)}"
+    return "limits not drawn" if reading.limited else "no limit"
 
 
 def number(value: Decimal, sign: str = "-") -> str:
