@@ -13,7 +13,7 @@ from tracestore.cli.main import main
 
 pytest_plugins = ["pytester", "tests.databases"]
 
-NO_PUBLIC_DATA = "the public traces are absent: see docs/testing.md"
+NO_PUBLIC_DATA = "the public traces are absent: see docs/contributing.md"
 
 settings.register_profile(
     "seeded",
