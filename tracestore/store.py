@@ -58,8 +58,9 @@ _ONE_RECORD = (Mapping, Model)
 class Store:
     """An immutable log of records, in a SQLite file or at a `postgresql://` URL.
 
-    `known_at` hides every record past that log position. Work that splits by agent runs on
-    `executor`, if one is given, and calls `progress(done, total)` as it goes.
+    Several methods share three arguments. With `known_at`, a method answers as if the log ended at
+    that position. With `executor`, it splits its work by agent over that executor. `progress` is
+    called with `(done, total)` as the work goes on.
     """
 
     def __init__(self, path_or_url: _Path, *, create: bool = True) -> None:
@@ -88,7 +89,11 @@ class Store:
     def append(
         self, records: Iterable[Record | Mapping[str, Any]] | Record | Mapping[str, Any]
     ) -> Appended:
-        """Append records durably, all of them or none. One that is already there adds nothing."""
+        """Append records durably: either all of them are stored, or none is.
+
+        A record that is already there adds nothing, so it is safe to repeat the call. Raises
+        Conflict if an id or a state version is taken by a record with other content.
+        """
         rows = []
         for data in [records] if isinstance(records, _ONE_RECORD) else records:
             try:
@@ -109,7 +114,11 @@ class Store:
         skip_bad: _Path | None = None,
         dry_run: bool = False,
     ) -> Ingested:
-        """Check all of the files, and then append their records."""
+        """Check all of the files, and then append their records.
+
+        Bad input appends nothing, unless `skip_bad` names a file for the bad records. `agent`
+        renames the agent of every record, and `timezone` is for times that state no zone.
+        """
         from tracestore.importers.ingest import ingest
 
         return ingest(
@@ -138,7 +147,11 @@ class Store:
         dry_run: bool = False,
         progress: Progress | None = None,
     ) -> Reconstructed:
-        """Append the agent `as_`, rebuilt from the stored calls of `agent` and a broker's fills."""
+        """Rebuild an agent that was never recorded, and append it under the name `as_`.
+
+        It joins the imported calls of `agent` with the broker's exports in `fills`. `desk` says
+        what the tools and the columns mean, and `state` is the state before the first of them.
+        """
         from tracestore.importers.reconstruct.rebuild import reconstruct
 
         return reconstruct(
@@ -204,7 +217,11 @@ class Store:
         allow_erased: bool = False,
         progress: Progress | None = None,
     ) -> Verification:
-        """Check the hash chain, and that it reaches `head`. `deep` adds indexes and the cache."""
+        """Check the hash chain. A log that fails gives a result whose `ok` is false.
+
+        With `head`, it also checks that the log still holds that saved head. An erasure after that
+        head fails unless `allow_erased` is true. `deep` also checks the indexes and the cache.
+        """
         from tracestore.log.verify import verify
 
         result = verify(self._log, head, deep=deep, allow_erased=allow_erased, progress=progress)
@@ -249,7 +266,11 @@ class Store:
         executor: Executor | None = None,
         progress: Progress | None = None,
     ) -> Erased:
-        """Write a new store with the same chain, less the payloads of the chosen records."""
+        """Write a new store with the same chain, less the payloads of the chosen records.
+
+        `agent`, `before`, `ids` and `containing` each narrow the choice. This store is left as it
+        is, so it still holds those payloads until you delete it.
+        """
         from tracestore.erasing.choice import choice_of
         from tracestore.erasing.erase import erase
 
@@ -268,7 +289,7 @@ class Store:
         at: _Time = None,
         known_at: int | None = None,
     ) -> Snapshot:
-        """The state at a version, at a time, or else the latest."""
+        """Rebuild the state at `version` or at the time `at`. With neither, give the latest."""
         if version is not None and at is not None:
             raise TracestoreError("Give a version or a time, not both.")
         return self._states.state(agent, version, at=optional_time("`at`", at), upto=known_at)
@@ -281,7 +302,10 @@ class Store:
     def admit(
         self, agent: str, response_id: str | None = None, *, known_at: int | None = None
     ) -> list[Admission]:
-        """Each claim's disposition when its response arrived: for one response, or for all."""
+        """Say of each claim whether it could be used when its response arrived.
+
+        This covers all of the agent's responses, unless `response_id` names one.
+        """
         from tracestore.replay.rules.admission import admissions
 
         return admissions(read_agent(self._log, agent, known_at).history, response_id)
@@ -298,7 +322,11 @@ class Store:
         executor: Executor | None = None,
         progress: Progress | None = None,
     ) -> AuditReport:
-        """The findings of at least `severity`, and what could not be checked."""
+        """Apply the rules, and return the findings, the incidents and what could not be checked.
+
+        `since`, `until`, `codes` and `severity`, the mildest to keep, only choose which findings
+        are returned. The rules see every record regardless.
+        """
         from tracestore.reading.audit_report import Selection, audit_log
 
         selection = Selection(
@@ -313,10 +341,11 @@ class Store:
         grace: float = 5,
         on_wait: Callable[[str], object] | None = None,
     ) -> Iterator[Alert]:
-        """Each incident that records past the head, or past position `after`, bring or withdraw.
+        """Follow the log for ever, and yield an alert when an incident appears or is withdrawn.
 
-        It never ends. It waits `grace` seconds for a missing answer or fill. It also waits out an
-        outage, and gives `on_wait` a sentence that says so.
+        It starts at the head, or after the position `after`. Before it tells of a missing answer or
+        fill, it waits `grace` seconds for that to arrive. It also waits out an outage, and gives
+        `on_wait` a sentence that says so.
         """
         from tracestore.watching.place import Place
         from tracestore.watching.watcher import Watcher
@@ -332,7 +361,11 @@ class Store:
         executor: Executor | None = None,
         progress: Progress | None = None,
     ) -> list[ExtractedFixture]:
-        """Write one fixture for each shape of incident into the folder `out`."""
+        """Save the incidents as regression tests in the folder `out`.
+
+        Incidents that show the same fault share one file. `redact` lists pointers whose values are
+        blanked.
+        """
         from tracestore.fixtures.extract import extract_fixtures
 
         return extract_fixtures(
@@ -353,7 +386,11 @@ class Store:
         redact: Iterable[str] = (),
         progress: Progress | None = None,
     ) -> Exploration:
-        """Disturb the healthy decisions, and save each failure of `handler` into `out`."""
+        """Look for races by playing `handler` on decisions that went well, with disturbances.
+
+        Each way in which it fails is saved as a fixture in the folder `out`. Every single
+        disturbance is tried, and then up to `budget` pairs of them on each decision.
+        """
         from tracestore.fixtures.explore import explore
         from tracestore.fixtures.play_setup import Setup
 
@@ -373,7 +410,11 @@ class Store:
     def timeline(
         self, agent: str, *, since: _Time = None, until: _Time = None, around: str | None = None
     ) -> Iterator[Event]:
-        """What happened, in order. `around` is the id of a record or a decision."""
+        """Tell what happened to the agent, in order.
+
+        `around` is the id of a record or a decision, and keeps only the span of what is linked to
+        it.
+        """
         from tracestore.reading.resuming import read_part
         from tracestore.replay.explain.timeline import timeline
 
@@ -400,7 +441,11 @@ class Store:
         return why(self._log, agent, pointer, *window(since, until))
 
     def report(self, agent: str, out: _Path, *, around: str | None = None) -> Path:
-        """Write one self-contained HTML page on the agent's worst incidents, or on `around`."""
+        """Write one self-contained HTML page on the agent's worst incidents.
+
+        With `around`, the id of a record or a decision, the page shows only the incident in which
+        that plays a part.
+        """
         from tracestore.web.report import write_report
 
         return write_report(self._log, agent, out, around=around)

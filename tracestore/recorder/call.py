@@ -39,9 +39,9 @@ class Call:
         return self._call.time_out()
 
     async def wait(self) -> Answer:
-        """The first delivery, or a timeout at the request's deadline."""
+        """Wait for the first delivery. At the request's deadline, return a timeout instead."""
         return await self._tools.wait(self._call)
 
     def wait_sync(self) -> Answer:
-        """`wait`, for code with no event loop."""
+        """Do as `wait` does, in code with no event loop."""
         return self._tools.wait_sync(self._call)

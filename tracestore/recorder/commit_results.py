@@ -20,7 +20,11 @@ class Commit:
 
 
 class CommitRefused(TracestoreError):
-    """With `enforce`, a commit had an error finding or was not durable. Do not act on it."""
+    """The gate refused a commit, so its order must not be sent.
+
+    With `enforce`, that happens if it has an error finding, cannot be judged, or was not stored in
+    time.
+    """
 
     def __init__(self, message: str, findings: Sequence[Finding] = ()) -> None:
         super().__init__(message)

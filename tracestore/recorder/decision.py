@@ -19,7 +19,12 @@ from tracestore.replay.rules.findings import Finding
 
 
 class LiveDecision:
-    """What `Recorder.decision` gives. Leaving its `with` block uncommitted abandons it."""
+    """One decision of a live agent, as `Recorder.decision` opens it.
+
+    Ask tools with `ask`, check their answers with `admit`, move to the current state with `rebind`,
+    and act with `commit`. A decision that leaves its `with` block without a commit is recorded as
+    abandoned.
+    """
 
     def __init__(self, decision: DecisionCore) -> None:
         self.id, self.thread = decision.id, decision.thread
@@ -54,7 +59,10 @@ class LiveDecision:
         return self._decision.bound.number
 
     def rebind(self) -> dict[str, Any]:
-        """Bind the decision to the current state, and return a copy of that."""
+        """Bind the decision to the current state, and return a copy of that state.
+
+        An answer that has gone stale stays stale. Use `refresh` to ask its question again.
+        """
         self._decision.rebind()
         return self.state
 
@@ -92,7 +100,12 @@ class LiveDecision:
         meta: Mapping[str, Any] | None = None,
         conversation: str | None = None,
     ) -> Answer:
-        """Call `fn(*args, **kwargs)`, and record both ends. A plain function gets a thread."""
+        """Call `fn(*args, **kwargs)`, and record the request and its response.
+
+        `depends_on` lists the pointers that the answer rests on. By default that is the whole
+        state, less what is volatile. After `timeout` the answer has the status `timeout`, and the
+        tool runs on. A function that is not async is run in a thread.
+        """
         options = depends_on, timeout, type, cost, upstream, meta, conversation
         call, work = send_work(self._decision, fn, args, kwargs, tool, *options)
         return await self._core.tools.run(call, work)
@@ -112,7 +125,7 @@ class LiveDecision:
         meta: Mapping[str, Any] | None = None,
         conversation: str | None = None,
     ) -> Answer:
-        """`ask`, for code with no event loop. Only a call with a timeout gets a thread."""
+        """Do as `ask` does, in code with no event loop. A thread is used only for a timeout."""
         options = depends_on, timeout, type, cost, upstream, meta, conversation
         call, work = send_work(self._decision, fn, args, kwargs, tool, *options)
         return self._core.tools.run_sync(call, work)
@@ -125,15 +138,22 @@ class LiveDecision:
         return await self._core.tools.run(*send_again(self._decision, answer))
 
     def refresh_sync(self, answer: Answer) -> Answer:
-        """`refresh`, for code with no event loop."""
+        """Do as `refresh` does, in code with no event loop."""
         return self._core.tools.run_sync(*send_again(self._decision, answer))
 
     def inbox(self) -> list[Answer]:
-        """Late answers to earlier decisions. Each is offered once, and counts as received."""
+        """Take the answers that came too late for earlier decisions.
+
+        Each is given out only once. This decision's commit will cite it, unless you `exclude` it.
+        """
         return self._decision.take_late_answers()
 
     def admit(self, answer: Answer) -> Verdict:
-        """Each claim's disposition, as a commit would see it now."""
+        """Check whether an answer may still be used, as a commit would judge it now.
+
+        The result is true if the tool answered and every claim still holds. It also gives each
+        claim's disposition and the reason for it.
+        """
         decision = self._decision
         self._core.lookups.wait_briefly()
         with self._journal.lock:
@@ -141,9 +161,9 @@ class LiveDecision:
             return admitting.verdict(decision.gate_for([delivery]), decision.evidence, delivery)
 
     def context(self, *evidence: Answer | list[Answer]) -> str:
-        """Text for a prompt. What is historical is labelled, and what is stale is left out.
+        """Put answers into text for a prompt, with a label on each historical claim.
 
-        The commit gives each claim the role that it had here.
+        Stale claims are left out. The commit gives each claim the role that it had here.
         """
         decision = self._decision
         self._core.lookups.wait_briefly()
@@ -178,7 +198,7 @@ class LiveDecision:
         depends_on: Iterable[str] | None = None,
         needs: Tools | None = None,
     ) -> list[Finding]:
-        """The findings that this commit would get now. Nothing is recorded."""
+        """Return the findings that this commit would get now. Nothing is recorded."""
         return self._commits.check(Proposal(type, effects, params, depends_on, needs=needs))
 
     async def commit(
@@ -197,6 +217,8 @@ class LiveDecision:
     ) -> Commit:
         """Check the action against the current state, record it, and wait for the write.
 
+        `effects` maps pointers to the amounts that the action would add, and is `{}` if it does
+        nothing. With `enforce`, a bad commit raises CommitRefused, and you must not send its order.
         `order_id` is the id that its fills will carry. `needs` are the tools, or their names, from
         which the decision must have a current answer.
         """
@@ -219,7 +241,7 @@ class LiveDecision:
         order_id: object = None,
         needs: Tools | None = None,
     ) -> Commit:
-        """`commit`, for code with no event loop."""
+        """Do as `commit` does, in code with no event loop."""
         proposal = Proposal(
             type, effects, params, depends_on, rationale, meta, None, order_id, needs
         )
@@ -232,7 +254,10 @@ class LiveDecision:
         validator: str = "",
         checks: Sequence[Check | Mapping[str, Any]] | None = None,
     ) -> str:
-        """Record a verdict, reached on `state`, on the last commit or else on the coming one."""
+        """Record your own validator's verdict, as reached on this decision's `state`.
+
+        It applies to the last commit. If there is none yet, it applies to the first.
+        """
         return self._core.validate(
             self.id, self._commits.last_id, verdict, validator, checks, self._decision.bound.number
         )

@@ -33,11 +33,16 @@ from tracestore.replay.records.models import (
 class Recorder:
     """Records one agent into a SQLite file or a `postgresql://` URL, from any thread or task.
 
+    `orders` is your promise to report how every order ends, so that limits can count open orders.
+    `enforce` refuses bad commits, where otherwise they are only recorded. `desk` describes the
+    tools for an adapter, and implies `orders`.
+
+    `volatile` lists values, such as prices, whose changes make stale only what depends on them by
+    name. `ledger` lists values that only a fill may change. `max_age` gives the greatest age, in
+    seconds, for each type of claim. `redact` may change each record before it is stored.
+
     Opening it reads the store, and raises if that fails. From then on, trouble with the store is
     logged to the `tracestore` logger, and raises from a commit under `enforce` or a durable fill.
-
-    `orders` is a promise that every order will get its outcome. Limits then count open orders.
-    `max_age` gives the greatest age, in seconds, for each type of claim.
     """
 
     def __init__(
@@ -109,7 +114,7 @@ class Recorder:
         return self._core.change_state(self._core.state.replace, state)
 
     def set(self, pointer: str, value: Any) -> int:
-        """Record one value of the state, making the objects above it, and return the version."""
+        """Record one value of the state, and return the new version. Missing parents are made."""
         return self._core.change_state(self._core.state.set, pointer, value)
 
     def poll(self, held: Mapping[str, Any]) -> int:
@@ -121,7 +126,10 @@ class Recorder:
         return self._core.change_state(record_poll, self._core, held)
 
     def orders(self) -> list[OpenOrder]:
-        """The open orders, oldest first. With `orders`, those of earlier runs are all there too."""
+        """List the open orders, oldest first.
+
+        If the recorder was opened with `orders`, this includes all that earlier runs left open.
+        """
         with self._core.journal.lock:
             return self._core.book.open()
 
@@ -133,7 +141,11 @@ class Recorder:
         plan: Any = None,
         meta: Mapping[str, Any] | None = None,
     ) -> LiveDecision:
-        """Open a decision on the current state. It ends any that is open in the same `thread`."""
+        """Open a decision that is bound to the current state.
+
+        It ends any decision that is open in the same `thread`. To act more than `expires_in`
+        seconds from now is an error.
+        """
         return LiveDecision(
             DecisionCore(self._core, expires_in=expires_in, thread=thread, plan=plan, meta=meta)
         )
@@ -147,7 +159,10 @@ class Recorder:
         status: ResponseStatus = "complete",
         result_id: str | None = None,
     ) -> Answer:
-        """`Call.deliver`, for code that has only the request's id, even from an earlier run."""
+        """Record a reply as `Call.deliver` does, given only the id of its request.
+
+        The request may be from an earlier run.
+        """
         call = self._core.calls.find(request_id)
         return call.deliver(output, claims=claims, status=status, result_id=result_id)
 
@@ -201,13 +216,16 @@ class Recorder:
         checks: Sequence[Check | Mapping[str, Any]] | None = None,
         snapshot_version: int | None = None,
     ) -> str:
-        """Record a verdict on a commit, reached on `snapshot_version` or else the current state."""
+        """Record your own validator's verdict on a commit.
+
+        `snapshot_version` is the version of the state that it checked, by default the current one.
+        """
         id, decision_id = self._core.outcomes.decision_of(commit_id)
         version = self.version if snapshot_version is None else snapshot_version
         return self._core.validate(decision_id or id, id, verdict, validator, checks, version)
 
     def flush(self, timeout: Seconds | None = CLOSE_TIMEOUT_S) -> bool:
-        """Block until everything queued so far is durable. False if it is not within `timeout`."""
+        """Block until all that is queued is durable. Return False if `timeout` comes first."""
         with self._core.journal.lock:
             self._core.steps.last()
         return self._core.flush(seconds(timeout, "timeout"))
