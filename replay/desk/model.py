@@ -24,6 +24,8 @@ Arguments: TypeAlias = Mapping[str, Json]
 _SIGNS = {
     **dict.fromkeys(("buy", "b", "bot", "bought", "long", "cover", "bid"), 1),
     **dict.fromkeys(("sell", "s", "sld", "sold", "short", "ss", "ask"), -1),
+    **dict.fromkeys(("sshort", "sto", "stc"), -1),
+    "bto": 1,
 }
 
 
@@ -70,13 +72,19 @@ class Effects:
         return {at: int(n) if n == n.to_integral_value() else n for at, n in sums.items()}
 
 
-def _sign(name: str, side: Json) -> int:
+def sign_of(side: Json) -> int | None:
     """The first word that gives one, as in "BUY", "sell_short" and "OrderSide.SELL"."""
     text = side.lower().rpartition(".")[2] if type(side) is str else ""
-    for word in text.replace("_", " ").replace("-", " ").split():
-        if word in _SIGNS:
-            return _SIGNS[word]
-    raise Unfilled(name, side, "buy or sell")
+    if text == "btc":  # Alone it is "buy to close". Beside another word it is a coin.
+        return 1
+    words = text.replace("_", " ").replace("-", " ").split()
+    return next((_SIGNS[word] for word in words if word in _SIGNS), None)
+
+
+def _sign(name: str, side: Json) -> int:
+    if (sign := sign_of(side)) is None:
+        raise Unfilled(name, side, "buy or sell")
+    return sign
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,6 +122,8 @@ class FillColumns:
     effects: Effects
     id: str | None = None
     order_id: str | None = None
+    only: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """A row is a fill only if each of these columns holds one of its values."""
 
 
 @dataclass(frozen=True)

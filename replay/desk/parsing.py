@@ -14,7 +14,7 @@ from tracestore.replay.values.codec import InvalidJson, Json, exact
 _DESK_KEYS = ("volatile", "ledger", "tools", "fills")
 _READ_KEYS = ("shows", "tolerance", "max_age", "depends_on")
 _ORDER_KEYS = ("effects", "order_id", "needs", "not_placed", "side")
-_FILL_KEYS = ("at", "id", "order_id", "side", "effects")
+_FILL_KEYS = ("at", "id", "order_id", "side", "effects", "only")
 _LONGEST_AGE_S = 10**9
 
 _Parsed = TypeVar("_Parsed")
@@ -205,4 +205,8 @@ def _fills(entry: Json) -> FillColumns:
     if "effects" not in entry:
         raise _mistake("fills.effects", "is missing. Say what a fill adds to the state")
     ids = _name("fills", entry, "id"), _name("fills", entry, "order_id")
-    return FillColumns(at, _effects("fills", entry), *ids)
+    only = {
+        name: tuple(_text(f"fills.only.{name}", value) for value in _list(values))
+        for name, values in _table("fills.only", entry.get("only", {})).items()
+    }
+    return FillColumns(at, _effects("fills", entry), *ids, only)

@@ -9,6 +9,7 @@ from datetime import datetime, tzinfo
 from typing import NamedTuple, TypeVar
 
 from tracestore.importers.fills.conventions import Unsettled
+from tracestore.importers.fills.misreadings import Misreadings
 from tracestore.importers.fills.numbers import Mark, Numbers
 from tracestore.importers.fills.tables import Table, TableRow, is_undecoded
 from tracestore.importers.fills.times import DAY_S, DateOrder, Times
@@ -22,6 +23,9 @@ from tracestore.replay.values.times import to_micros
 
 _COLUMN = re.compile(r"\{\s*([^{}]*[^{}\s])\s*\}")
 _TOTAL = re.compile(r"(?i)\W*(?:sub|grand)?\W?(?:totals?|sum|summe|gesamt)\b").match
+_TRAILERS = ("BOA", "BOS", "EOS", "EOA", "EOF")
+"""A Flex query of Interactive Brokers puts these short rows around its accounts and sections."""
+_NOTHING = re.compile(r"[0.,]*").fullmatch
 _HAS_CLOCK = re.compile(r"[0-9]:[0-9]{2}").search
 _AS_TEXT = re.compile(r"""="(.*)"|'(.*)|([0-9]+)\.0""").fullmatch
 """How a spreadsheet is told to keep an id as it is, and how pandas writes a whole number."""
@@ -64,14 +68,16 @@ class Export:
         """The lines of rows that are no fill, such as totals and notes."""
         self._name, self._columns, self._needs_clock = source.name, columns, spelling.needs_clock
         self._at = _COLUMN.findall(columns.at) or [columns.at]
-        named = [*self._at, *columns.effects.names, columns.id, columns.order_id]
+        named = [*self._at, *columns.effects.names, columns.id, columns.order_id, *columns.only]
         self._names = list(dict.fromkeys(filter(None, named)))
-        legs = columns.effects.legs
+        legs, self._side = columns.effects.legs, columns.effects.side
         self._sizes = sorted({name for _, size in legs for name in size.names})
         self._keys = sorted({name for pointer, _ in legs for name in pointer.names})
         self._table = Table(source, self._names)
         self._times = Times(spelling.timezone, spelling.dates)
         self._numbers = Numbers(spelling.decimal)
+        self._misreadings = Misreadings(columns)
+        self._only = {name: set(map(str.casefold, some)) for name, some in columns.only.items()}
         self._settled = False
 
     def __iter__(self) -> Iterator[Fill]:
@@ -92,16 +98,21 @@ class Export:
             waiting.seek(0)
             for _ in range(held):
                 yield from self._fills(pickle.load(waiting))
+        if sale := self._misreadings.unsigned_sale:
+            raise self._error(*sale)
 
     def _fills(self, row: TableRow) -> list[Fill]:
         """The row's fill, if it is one."""
         values, columns = dict(zip(self._names, row.cells, strict=True)), self._columns
+        if any(str(values[name]).casefold() not in some for name, some in self._only.items()):
+            self.passed_over.append(row.line)
+            return []
         when = [values[name] for name in self._at]
         time = when[0] if len(when) == 1 else " ".join(map(str, when)).strip()
         try:
             at, step = self._read(row, self._at[0], time, self._time)
         except TracestoreError:
-            if not _is_no_fill(row, time):
+            if not self._is_no_fill(row, time, values):
                 raise
             self.passed_over.append(row.line)
             return []
@@ -120,11 +131,31 @@ class Export:
         if not any(effects.values()):
             self.passed_over.append(row.line)
             return []
+        if fault := self._misreadings.of(row, values):
+            raise self._error(row, fault)
         self.found += 1
         return [Fill(to_micros(at), id, order_id, effects, step)]
 
+    def _is_no_fill(self, row: TableRow, time: Json, values: dict[str, Json]) -> bool:
+        """Whether a row whose time cannot be read is a note, a total or an order with no fill."""
+        if sum(cell != "" for cell in row.cells) <= 1:
+            return True
+        if _HAS_CLOCK(str(time)):
+            return False
+        if row.whole[0] in _TRAILERS and sum(cell != "" for cell in row.whole) <= 4:
+            return True
+        if self._sizes and all(_NOTHING(str(values[name])) for name in self._sizes):
+            return True
+        # A company may be called Total, but a total does not have both an id and a side.
+        is_trade = all(values.get(name or "") for name in (self._columns.id, self._side))
+        return not is_trade and any(type(cell) is str and _TOTAL(cell) for cell in row.whole)
+
     def _time(self, cell: Json) -> tuple[datetime, int]:
+        if type(cell) is str and _ROUNDED(cell):
+            raise ValueError("is a time that a spreadsheet has rounded. Use the broker's own file")
         at, step = self._times.read(cell)
+        if at.year <= 1970:
+            raise ValueError("is what a program writes when it has no time. Give the real one")
         if step == DAY_S and self._needs_clock:
             raise ValueError(
                 "has no time of day, so it cannot be placed among the agent's calls. If another "
@@ -146,16 +177,10 @@ class Export:
         return TracestoreError(Location(self._name, row.line, row.item), *parts)
 
 
-def _is_no_fill(row: TableRow, time: Json) -> bool:
-    """Whether a row whose time cannot be read is a note or a total, and no damaged fill."""
-    labels = (cell for cell in row.whole if type(cell) is str)
-    is_total = not _HAS_CLOCK(str(time)) and any(map(_TOTAL, labels))
-    return is_total or sum(cell != "" for cell in row.cells) <= 1
-
-
 def _fault(error: ValueError, name: str, cell: Json) -> Fault:
     if cell == "":
-        return Fault("is empty", "Fill it in, or delete the row", subject=f"`{name}`")
+        advice = "Fill it in or, if the row is no fill, leave it out with `only` under [fills]"
+        return Fault("is empty", advice, subject=f"`{name}`")
     fault = Fault.of(error, f"`{name}`")
     quotes_cell = '("' in fault.problem
     return fault if quotes_cell else fault._replace(subject=f"`{name}` ({shown(cell)})")

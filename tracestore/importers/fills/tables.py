@@ -34,8 +34,14 @@ class TableRow(NamedTuple):
     item: int
     cells: list[Json]
     """One for each wanted column. Text is stripped, and what is absent is empty text."""
-    whole: Iterable[Json]
+    whole: Sequence[Json]
     """All its cells."""
+    header: tuple[str, ...]
+
+    def under(self, names: tuple[str, ...]) -> Iterator[tuple[str, Json]]:
+        """The heading and the cell of each of these columns that the file happens to have."""
+        for places in filter(None, _places(names, self.header)):
+            yield self.header[places[0]].strip(), _cell(self.whole[places[0]])
 
 
 class Table:
@@ -64,15 +70,26 @@ class Table:
         above, header, places = found
         reader, done = csv.reader(lines, delimiter=self.separator, skipinitialspace=True), 0
         names, width = [header[place].strip() for place in places], len(header)
+        # A statement of Interactive Brokers starts each row with its section and its role.
+        section = header[0] if header[1:2] == ("Header",) else None
         try:
             for row in reader:
                 line, is_long, done = above + done + 1, reader.line_num > done + 1, reader.line_num
+                if section and row[:2] == [section, "Header"]:
+                    header, width = tuple(row), len(row)
+                    if not all(again := _places(self._columns, header)):
+                        raise self._lacks(line, 0, "this header", header)
+                    places = self._single(line, again)
+                    continue
+                if section and any(row) and row[:2] != [section, "Data"]:
+                    yield TableRow(line, 0, [""] * len(places), (), ())
+                    continue
                 if is_long or len(row) > width:
                     self._check_shape(line, row, width)
                 row += [""] * (width - len(row))
                 cells = [row[place].strip() for place in places]
                 if any(cells) and cells != names:
-                    yield TableRow(line, 0, cells, row)
+                    yield TableRow(line, 0, cells, row, header)
         except csv.Error as error:
             problem = f"this row cannot be read as CSV ({error}). Is a quote left open?"
             raise self._error(above + done + 1, problem) from None
@@ -86,7 +103,7 @@ class Table:
                 raise self._error(number, f"this line is over {MAX_LINE:,} characters: no fill is.")
             yield line.removeprefix("\ufeff")
 
-    def _header(self, lines: Iterator[str]) -> tuple[int, list[str], list[int]] | None:
+    def _header(self, lines: Iterator[str]) -> tuple[int, tuple[str, ...], list[int]] | None:
         """The first line that names every column: its number, its cells and the wanted places."""
         best: tuple[tuple[int, int], int, tuple[str, ...]] | None = None
         for number, line in enumerate(islice(lines, MAX_TITLE_LINES), 1):
@@ -95,7 +112,7 @@ class Table:
                 places = _places(self._columns, header)
                 if all(places):
                     self.separator = separator
-                    return number, list(header), self._single(number, places)
+                    return number, header, self._single(number, places)
                 score = sum(map(bool, places)), len(header)
                 if best is None or score > best[0]:
                     best = score, number, header
@@ -150,7 +167,7 @@ class Table:
                 first = first or (document.line, item, keys)
                 seen = [was or cell is not MISSING for was, cell in zip(seen, cells, strict=True)]
                 if fill:
-                    yield TableRow(document.line, item, list(map(_cell, cells)), values)
+                    yield TableRow(document.line, item, list(map(_cell, cells)), values, keys)
         if first and first[2] and not all(seen):
             raise self._lacks(first[0], first[1], "every fill", first[2])
 

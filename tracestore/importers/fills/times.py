@@ -24,8 +24,11 @@ _CLOCK = re.compile(
     r"(?<![0-9])([0-9]{1,2}):([0-9]{2})(?::([0-9]{2})(?:[.,:]([0-9]+))?)?(?:\s*([AP])\.?M\b\.?)?"
 ).search
 _COMPACT = re.compile(
-    r"([0-9]{4}-?[0-9]{2}-?[0-9]{2})[-T;, ]*([0-9]{2})([0-9]{2})([0-9]{2})(?![0-9])"
+    r"([0-9]{4}-?[0-9]{2}-?[0-9]{2}|[0-9]{1,2}[-/]\w{1,3}[-/][0-9]{2,4}(?=[;, ]))"
+    r"[-T;, ]*([0-9]{2})([0-9]{2})([0-9]{2})(?![0-9])"
 ).match
+_ZONE_AGAIN = re.compile(r"([-+][0-9]{2}:?[0-9]{2}) ?(?:[A-Z]{3,4}|\(.*\)|\[.*\])$").sub
+"""Go, JavaScript and Java name the zone after its offset."""
 _ZONE = re.compile(
     r"\s*(?:Z\b|(?:UTC|GMT)?\s*[-+][0-9]{1,2}(?::?[0-9]{2})?\b|[A-Z][A-Z_/]+)?"
 ).match
@@ -58,6 +61,7 @@ class Times:
         if type(cell) is str and _ISO(cell):
             return parse_time(cell, self._timezone), 1
         text = " ".join(str(cell)[:100].upper().split())
+        text = _ZONE_AGAIN(r"\1", text) if _CLOCK(text) else text
         if compact := _COMPACT(text):
             text = "{} {}:{}:{}".format(*compact.groups()) + text[compact.end() :]
         if clock := _CLOCK(text):

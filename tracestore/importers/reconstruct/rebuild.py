@@ -156,7 +156,7 @@ def _read_fills(
             if export.passed_over and not export.found:
                 raise TracestoreError(
                     f"{source.name}: no row is a fill. Lines {listed(export.passed_over)} have no "
-                    "time or no quantity. Check the columns under [fills] in the desk."
+                    "time or no quantity, or `only` leaves them out. Check [fills] in the desk."
                 )
     return passed_over
 
