@@ -46,6 +46,7 @@ def test_auto_names_the_keys_of_a_file_in_no_known_format(cli):
         (bz2.compress(b"{}"), "bzip2 -dc"),
         (lzma.compress(b"{}"), "xz -dc"),
         (b'[{"traceId": "a", "id": "b", "localEndpoint": {}}]', "Zipkin"),
+        (b'{"context": {"trace_id": "a", "span_id": "b"}, "start_time": ""}', "ConsoleSpan"),
     ],
 )
 def test_a_foreign_format_is_refused_by_name_under_any_format(cli, format, data, words):

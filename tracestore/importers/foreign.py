@@ -70,6 +70,11 @@ def foreign_document(value: Json) -> str | None:
             "holds spans in Zipkin's JSON. Send them through an OpenTelemetry Collector, from its "
             "`zipkin` receiver to its `file` exporter, and import that file."
         )
+    if {"trace_id", "span_id"} <= as_object(item.get("context")).keys() and "start_time" in item:
+        return (
+            "holds spans as Python's ConsoleSpanExporter prints them, which is not OTLP. Send them "
+            "with the OTLP exporter to `tracestore serve`, or to a Collector's `file` exporter."
+        )
     if _is_batch_result(item):
         return (
             "holds batch results, which lack the prompts. Join each with its request by their id, "

@@ -147,3 +147,25 @@ def test_progress_runs_from_start_to_end():
         store.reconstruct(desk=written(), fills=fills, progress=lambda *now: seen.append(now))
     shares = [done / total for done, total in seen]
     assert shares == sorted(shares) and (shares[0], shares[-1]) == (0, 1) and len(set(shares)) > 3
+
+
+@pytest.mark.parametrize("id", ["F1", ""])
+def test_the_same_export_in_a_later_zone_is_no_further_trading(cli, rebuild, id):
+    fills = [("2026-03-02 09:31:20", id, "", 30)]
+    rebuild(fills, more=["--timezone", "UTC"])
+    refused = rebuild(fills, more=["--timezone", "America/New_York"], exits=2)
+    assert "another time zone" in refused and "Pass a new --as NAME" in refused
+    assert held() == 90
+    rebuild([("2026-03-03 09:31:20", "", "", 30)], more=["--timezone", "UTC"])
+    assert held() == 120
+
+
+@pytest.mark.parametrize("cut", ["09:31", "09:31:20"])
+@pytest.mark.parametrize("ids", [("F1", "F2"), ("", "")])
+def test_a_copy_whose_times_a_spreadsheet_cut_counts_once(cli, rebuild, cut, ids):
+    whole = [("2026-03-02T09:31:20.25Z", ids[0], "", 5)]
+    saved = [(f"2026-03-02 {cut} UTC", id, "", 5) for id in ids]
+    done = rebuild(whole, saved)
+    assert (done["fills"], done["repeated_fills"], held()) == (2, 1, 70)
+    assert rebuild(saved, whole)["appended"] == 0
+    assert json.loads(cli("audit", "--json").stdout)["findings"] == []

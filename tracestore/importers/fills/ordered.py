@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from datetime import timedelta
 from itertools import groupby
 from operator import itemgetter
 
@@ -20,6 +21,37 @@ CREATE TABLE fills (at INTEGER, id TEXT, order_id TEXT, effects TEXT, step INTEG
 _SORTED = """
 SELECT at, id, order_id, lower(effects), effects, step, source FROM read
 ORDER BY at, length(id), id, order_id, lower(effects), effects, step
+"""
+_INDEX = "CREATE INDEX IF NOT EXISTS alike ON read (id, order_id, lower(effects), at)"
+_ALIKE = """other.id = one.id AND other.order_id = one.order_id
+AND lower(other.effects) = one.lowered"""
+# A spreadsheet saves a time without its seconds, or without their fraction.
+_CUT_COPIES = f"""
+DELETE FROM read WHERE rowid IN (
+    SELECT place FROM (
+        SELECT *, rowid AS place, lower(effects) AS lowered,
+            row_number() OVER (PARTITION BY source, at, id, order_id, lower(effects)) AS copy
+        FROM read WHERE at % 1000000 = 0 AND step <= 60
+    ) AS one WHERE copy <= (
+        SELECT count(*) FROM read AS other WHERE {_ALIKE} AND other.source != one.source
+        AND other.at BETWEEN one.at AND one.at + one.step * 1000000 - 1
+        AND (other.at > one.at OR other.step < one.step)
+    ) AND source != {_STORED}
+)
+"""
+_STORED_ROWS = f"(SELECT *, lower(effects) AS lowered FROM read WHERE source = {_STORED}) AS one"
+_QUARTER_HOUR, _DAY = 900_000_000, 86_400_000_000
+_MOVED_ID = f"""
+SELECT other.at - one.at FROM {_STORED_ROWS} JOIN read AS other ON {_ALIKE}
+WHERE one.id != '' AND other.source != {_STORED} AND other.at > one.at
+AND (other.at - one.at) % {_QUARTER_HOUR} = 0 AND other.at - one.at < {_DAY} LIMIT 1
+"""
+_FIRST_TIMES = f"SELECT min(at) FROM read GROUP BY source = {_STORED} ORDER BY source = {_STORED}"
+_NOT_MOVED = f"""
+SELECT 1 FROM {_STORED_ROWS} WHERE NOT EXISTS (
+    SELECT 1 FROM read AS other
+    WHERE {_ALIKE} AND other.at = one.at + ? AND other.source != {_STORED}
+) LIMIT 1
 """
 _WITH_REPEATS = """
 SELECT fills.*, coalesce(last > fills.rowid, -1) FROM fills LEFT JOIN repeated USING (id)
@@ -52,7 +84,27 @@ class OrderedFills(Scratch):
         first: int | None = self._db.execute("SELECT min(at) FROM read").fetchone()[0]
         return first
 
+    def moved(self) -> timedelta | None:
+        """How much later the exports have the stored fills, if it is as by another time zone.
+
+        One id is proof enough. Fills with none must all have moved alike.
+        """
+        firsts = [at for (at,) in self._db.execute(_FIRST_TIMES)]
+        if len(firsts) < 2:
+            return None
+        self._db.execute(_INDEX)
+        if found := self._db.execute(_MOVED_ID).fetchone():
+            return timedelta(microseconds=found[0])
+        gap = firsts[0] - firsts[1]
+        if gap % _QUARTER_HOUR or not gap or self._db.execute(_NOT_MOVED, [gap]).fetchone():
+            return None
+        # The same trades a day later may well be new ones, as some brokers count ids by the day.
+        return timedelta(microseconds=gap) if gap < _DAY else None
+
     def sort(self) -> None:
+        if self._db.execute("SELECT min(source) < max(source) FROM read").fetchone()[0]:
+            self._db.execute(_INDEX)
+            self.overlapping += self._db.execute(_CUT_COPIES).rowcount
         self._db.executemany("INSERT INTO fills VALUES (?, ?, ?, ?, ?)", self._distinct())
         self._db.executescript(_REPEATED)
 

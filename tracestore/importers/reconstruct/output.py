@@ -35,7 +35,7 @@ class Output:
         first = next(self._log.scan(self._agent), None) if self._log else None
         if first and not (first.id == "run" and NOTES.encode() in first.body):
             self._file.close()
-            raise self._refusal("already has records that `reconstruct` did not write")
+            raise self.refusal("already has records that `reconstruct` did not write")
         return self
 
     def __exit__(self, *exc_info: object) -> None:
@@ -79,11 +79,11 @@ class Output:
 
     def _differs(self, entry: Entry, change: str) -> TracestoreError:
         at = format_time(from_micros(entry.ts))
-        return self._refusal(
+        return self.refusal(
             "was rebuilt before, and that history is not the start of this one. They part at "
             f"{entry.id} ({at}): {change}. The log cannot take a history back"
         )
 
-    def _refusal(self, why: str) -> TracestoreError:
+    def refusal(self, why: str) -> TracestoreError:
         said = f"Agent {self._agent!r} {why}. Nothing was appended. Pass a new "
         return TracestoreError(said, Option("as_", "NAME"), ".")

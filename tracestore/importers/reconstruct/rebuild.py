@@ -30,7 +30,7 @@ from tracestore.replay.history.fold import settings_of
 from tracestore.replay.records.models import Run
 from tracestore.replay.rules.findings import Unchecked
 from tracestore.replay.rules.unchecked import REASONS, unchecked_entry
-from tracestore.replay.text.wording import listed
+from tracestore.replay.text.wording import duration, listed
 from tracestore.replay.values.codec import Json
 
 Progress: TypeAlias = Callable[[int, int], object]
@@ -100,6 +100,11 @@ def reconstruct(
         )
         passed_over = _read_fills(fills, parsed.fills, spelling, ordered, progress)
         ordered.add(output.stored_fills(until=ordered.first_time()), stored=True)
+        if gap := ordered.moved():
+            raise output.refusal(
+                f"was rebuilt before with the same fills {duration(gap)} earlier, as in another "
+                "time zone. The log cannot take a history back"
+            )
         ordered.sort()
         records = Records(name, output.take)
         orders, bookings = _rebuild(stored, parsed, opening, ordered, records, progress)
