@@ -32,6 +32,11 @@ REASONS = {
         "No span shows {count} ({names}) going out after the wait for approval, so nothing was "
         "judged there. Some instrumentors do not trace a run that is resumed.",
     ),
+    "early_fill": (
+        "fill",
+        "The export has {count} ({names}) from before the agent's first call. If the opening state "
+        "already includes that trading, it counts twice, and the findings are wrong.",
+    ),
     "unjoined_fill": (
         "fill",
         "Could not join {count} ({names}) with any order, so each counts as a trade from outside.",
@@ -39,7 +44,8 @@ REASONS = {
     "unjoined_order": (
         "order",
         "Could not join {count} ({names}) with any fill. An order that was cancelled, or that is "
-        "still open, looks the same as one whose fills are not in the export.",
+        "still open, looks the same as one whose fills are not in the export. If the export has "
+        "other ids for the orders than their tool returned, take `order_id` out of [fills].",
     ),
     "guessed_join": (
         "fill",

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     help="The broker's export: CSV, JSON or JSON Lines. Repeat it for exports that may overlap.",
 )
 @click.option(
-    "--state", metavar="FILE", help="The state just before the first record, with its mandate."
+    "--state", metavar="FILE", help="The state before the first call or fill, with its mandate."
 )
 @click.option(
     "--as", "as_", metavar="NAME", help="The new agent. Default: AGENT-rebuilt, or fills."

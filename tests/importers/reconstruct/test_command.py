@@ -98,7 +98,7 @@ def test_bad_input_makes_no_store_and_a_dry_run_none_either(rebuild):
 @pytest.mark.parametrize(
     ("file", "text", "said"),
     [
-        ("desk.toml", "", "has no [fills]"),
+        ("desk.toml", TOML.partition("[fills]")[0], "has no [fills]"),
         (
             "desk.toml",
             TOML.replace("tools.", "tools.x_").replace('["r', '["x_r'),

@@ -207,3 +207,12 @@ def test_a_transcript_serves_as_well_if_it_has_times():
     assert found.errors == [("d2.order1", STALE)] and not DOUBTS & found.unchecked.keys()
     with pytest.raises(TracestoreError, match="no real times"):
         Rebuilt(transcript(timed=False), export())
+
+
+def test_fills_from_before_the_first_call_may_be_in_the_opening_state_already():
+    spans = Spans().turn(0, [risk()], [order("O1", 5)])
+    assert (
+        "1 fill (E)"
+        in spans.rebuilt((-3600, "E", "", 50), (21, "F", "O1", 5)).unchecked["early_fill"]
+    )
+    assert "early_fill" not in spans.rebuilt((21, "F", "O1", 5)).unchecked

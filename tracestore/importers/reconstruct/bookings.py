@@ -30,12 +30,13 @@ class Bookings:
         records: Records,
         settings: Settings,
         agent: tuple[Answers, CloseCalls] | None,
+        first_call: int = 0,
     ) -> None:
         self.written = self.repeats = 0
         self.last_fill: dict[SentOrder, int] = {}
         """When each order's latest fill was booked."""
         self._fills, self._records, self._settings = fills, records, settings
-        self._answers = agent[0] if agent else None
+        self._answers, self._first_call = agent[0] if agent else None, first_call
         self._close_calls = agent[1] if agent else None
         self._ahead: deque[JoinedFill] = deque()
         self._waiting: defaultdict[Call, list[JoinedFill]] = defaultdict(list)
@@ -163,6 +164,7 @@ class Bookings:
             now, name = max(at, self._records.now), fill.id or id
             notes["close_call"] = self._close_calls.fill(now, joined)
             notes["unjoined_fill"] = [] if order else [name]
+            notes["early_fill"] = [name] if now < self._first_call else []
             notes["guessed_join"] = [name] if joined.guessed else []
             notes["clocks_differ"] = [name] if joined.clock_is_off else []
             if order:

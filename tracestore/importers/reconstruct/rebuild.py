@@ -84,7 +84,7 @@ def reconstruct(
             "where there are any, `id`, `order_id` and `side`."
         )
     if agent is not None and state is None:
-        needed = " is needed with an agent: the state just before its first record, as JSON."
+        needed = " is needed with an agent: the state before its first call or fill, as JSON."
         raise TracestoreError(Option("state"), needed)
     opening = {} if state is None else read_opening(state)
     with ExitStack() as stack:
@@ -206,7 +206,7 @@ def _rebuild(
         bookings = Bookings(counted, records, settings, None)
     else:
         answers, close_calls = Answers(stored, desk), CloseCalls()
-        bookings = Bookings(counted, records, settings, (answers, close_calls))
+        bookings = Bookings(counted, records, settings, (answers, close_calls), steps[0].at)
         agent = RebuiltAgent(stored, desk, orders, answers, records, bookings, close_calls)
         for step in steps:
             agent.take(step)
