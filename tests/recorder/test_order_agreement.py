@@ -3,7 +3,7 @@
 import random
 from collections import Counter
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from itertools import count
 
 import pytest
@@ -11,6 +11,7 @@ import pytest
 from tests.recorder.tools import X, order, records, remaining, trader
 from tracestore import Claim, CommitRefused, Reply, Store
 from tracestore.recorder import bookmarks, past_states, resume_orders, tally
+from tracestore.replay.history import polls
 
 POINTERS = [X, "/portfolio/Y"]
 
@@ -108,6 +109,8 @@ def test_the_gate_agrees_with_the_audit(tmp_path, monkeypatch):
     monkeypatch.setattr(tally, "RECENT", 12)
     monkeypatch.setattr(bookmarks, "SPACING", 10)
     monkeypatch.setattr(past_states, "_MOST_RECENT", 5)
+    # The gate's memory must span the time for which a fill can explain a poll, so that shrinks too.
+    monkeypatch.setattr(polls, "REPORT_LAG", timedelta(microseconds=1))
     seen = Counter()
     for seed in range(4):
         path, agent = tmp_path / f"{seed}.db", Trader(random.Random(seed))

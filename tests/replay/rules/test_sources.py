@@ -88,7 +88,10 @@ def test_validity_goes_by_the_clock_and_not_by_the_order_of_the_log():
     trace = buy(ask(Desk(), 1, claim(valid_until=at(20))), R1, t=9000)
     assert faults(trace) == STALE
     trace.data[-1]["clock_at"] = at(15)
-    assert faults(trace) == []
+    assert faults(trace) == STALE, "Within one run, a step back gives no longer life."
+    trace = buy(ask(Desk(), 1, claim(valid_until=at(20))).add("run", "again"), R1, t=9000)
+    trace.data[-1]["clock_at"] = at(15)
+    assert "c obsolete_claim_used" not in faults(trace)
 
 
 def test_acting_after_dropping_an_answer_is_a_warning_unless_something_replaces_it():
