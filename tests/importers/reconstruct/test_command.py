@@ -169,3 +169,8 @@ def test_a_copy_whose_times_a_spreadsheet_cut_counts_once(cli, rebuild, cut, ids
     assert (done["fills"], done["repeated_fills"], held()) == (2, 1, 70)
     assert rebuild(saved, whole)["appended"] == 0
     assert json.loads(cli("audit", "--json").stdout)["findings"] == []
+
+
+def test_a_fill_on_the_full_minute_stands_for_only_one_row_of_a_cut_copy(rebuild):
+    whole, saved = [("2026-03-02T09:31:00Z", "", "", 5)], [("2026-03-02 09:31 UTC", "", "", 5)]
+    assert rebuild(whole, saved * 2)["fills"] == 2

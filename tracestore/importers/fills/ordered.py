@@ -34,8 +34,7 @@ DELETE FROM read WHERE rowid IN (
         FROM read WHERE at % 1000000 = 0 AND step <= 60
     ) AS one WHERE copy <= (
         SELECT count(*) FROM read AS other WHERE {_ALIKE} AND other.source != one.source
-        AND other.at BETWEEN one.at AND one.at + one.step * 1000000 - 1
-        AND (other.at > one.at OR other.step < one.step)
+        AND other.at > one.at AND other.at < one.at + one.step * 1000000
     ) AND source != {_STORED}
 )
 """
