@@ -70,7 +70,12 @@ def _fate(links: Links, commit: CommitFact, meant: Decimal, filled: Decimal | No
         return "the order was filled"
     if filled is not None:
         return f"the order was filled for {filled:f} of {meant:f}"
-    return {
-        "blocked": "the order was blocked",
-        "executed": "the log does not say for how much the order was filled",
-    }.get(links.execution(commit), "the log has no outcome for the order")
+    if (execution := links.execution(commit)) == "blocked":
+        return "the order was blocked"
+    if execution == "executed":
+        return "the log does not say for how much the order was filled"
+    if (order := links.order(commit)) and order.unconfirmed:
+        return "the order's sending was never confirmed, so it may be live"
+    if any(isinstance(fact, OutcomeFact) for fact in links.following(commit)):
+        return "the order was accepted, and is still open where the log ends"
+    return "the log has no outcome for the order"

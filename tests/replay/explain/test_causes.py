@@ -22,6 +22,14 @@ def misled():
     ("trace", "ending"),
     [
         (misled(), "the log has no outcome for the order"),
+        (
+            misled().report("x", "c", status="accepted"),
+            "the order was accepted, and is still open where the log ends",
+        ),
+        (
+            misled().report("x", "c", status="unconfirmed"),
+            "the order's sending was never confirmed, so it may be live",
+        ),
         (misled().validate(verdict="fail"), f"the order was blocked, and {X} stayed at 16"),
         (misled().booked("x", "c", 1), f"the order was filled for 1 of 5, and {X} ended at 17"),
         (misled().report("x", "c", 5), "the order was filled, but no state books that"),
