@@ -1,5 +1,6 @@
 """Why an order could pass every limit without having been judged by the one that was meant."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
@@ -20,6 +21,7 @@ from tracestore.replay.values.pointers import (
 )
 
 _ALIASES = frozenset(["minimum", "maximum", "gross", "net", "notional"])
+_MARKS = re.compile(r"[\s/_.:-]")
 
 
 def blind_spots(state: Json, limits: Limits, pointers: Sequence[str]) -> Iterator[str]:
@@ -32,8 +34,14 @@ def blind_spots(state: Json, limits: Limits, pointers: Sequence[str]) -> Iterato
             yield place
         elif slip := _misspelt_path(state, limits, pointer):
             yield slip
-        elif unguarded and not is_money(pointer):
-            yield from _near_misses(state, limits, pointer)
+        elif (
+            unguarded
+            and not is_money(pointer)
+            and (misses := list(_near_misses(state, limits, pointer)))
+        ):
+            yield from misses
+        elif slip := _respelt(state, limits, pointer):
+            yield slip
         for entry in limits.passed_over:
             path = member(entry, "path")
             if not is_pointer(path) or matches(path, pointer, state):
@@ -112,3 +120,23 @@ def _resembles(wanted: str, step: str) -> bool:
     """Whether they differ at most in case, or in a `*` that was meant for part of a name."""
     wanted, step = wanted.lower(), step.lower()
     return wanted == step or ("*" in wanted and fnmatchcase(step, wanted))
+
+
+def _respelt(state: Json, limits: Limits, pointer: str) -> str | None:
+    """A new name that is a limited one in another spelling, as `aapl` or `BTC-USD` may be."""
+    value, path, steps = state, "", tokens(pointer)
+    for step in steps:
+        if type(value) is not dict:
+            return None
+        if step not in value:
+            rest, plain = pointer.removeprefix(child(path, step)), _plain(step)
+            alike = (child(path, name) + rest for name in value if _plain(name) == plain)
+            if held := next((one for one in alike if limits.covering(one, state)), None):
+                return f"the state has {held}, so {pointer} may be that in another spelling"
+        value, path = member(value, step), child(path, step)
+    return None
+
+
+def _plain(name: str) -> str:
+    """A name with digits keeps its marks, as the strikes 12.5 and 125 are not the same."""
+    return (name if any(map(str.isdigit, name)) else _MARKS.sub("", name)).strip().casefold()

@@ -102,6 +102,9 @@ def test_an_order_that_cannot_be_judged_says_why(start, pointer, said):
     [
         (state({"path": X, "max": 18, "note": "risk desk"}), {X: 1}),
         (state({"path": Y, "max": "lots"}), {X: 1}),
+        (state({"path": Y, "max": 18}), {"/portfolio/x": 1}),
+        (state(SIZE) | {"portfolio": {"TPC": 1, "TpC": 0}}, {"/portfolio/TpC": 1}),
+        (state(SIZE) | {"portfolio": {"X 125 C": 1}}, {"/portfolio/X 12.5 C": 1}),
         (state({"path": "/options/*", "max": 1}), {X: 1}),
         (state({"path": "/portfolio/*/qty", "max": 9}), {"/portfolio/Z/qty": 1}),
         (state(GROSS, NOTIONAL, X=None), {X: -1}),
@@ -134,3 +137,14 @@ def test_an_order_that_a_replacement_enlarged_is_judged_when_it_fills(size, foun
     trace = promised(state(GROSS)).order("a", 5, order_id="O-1").change("/market/X", 11)
     trace.report("r", None, size, "replaced", order_id="O-2", replaces="O-1")
     assert faults(trace.booked("x", "a", size)) == found
+
+
+@pytest.mark.parametrize(
+    ("limit", "held", "ordered"),
+    [("*", "AAPL", "aapl"), ("AAPL", "AAPL", "AAPL "), ("*", "BTCUSD", "BTC~1USD")],
+)
+def test_a_held_symbol_in_another_spelling_is_no_new_position(limit, held, ordered):
+    start = state({"path": f"/portfolio/{limit}", "max": 100}) | {"portfolio": {held: 60}}
+    trace = promised(start).order("a", {f"/portfolio/{ordered}": 50})
+    assert faults(trace) == ["a order_unjudged?"]
+    assert f"the state has /portfolio/{held}, so" in message(trace, "order_unjudged")
