@@ -1,9 +1,10 @@
 """The output that a tool would give on another state, as far as its `shows` can tell."""
 
 from copy import deepcopy
+from dataclasses import replace
 
 from tracestore.replay.desk.claims import Place, read
-from tracestore.replay.desk.model import Arguments, Desk, Shows, Tool
+from tracestore.replay.desk.model import Arguments, Desk, Shows, Tool, required_sign
 from tracestore.replay.desk.templates import Unfilled, only_name
 from tracestore.replay.values.amounts import amount
 from tracestore.replay.values.codec import Json, dumps
@@ -45,7 +46,8 @@ def _rewritten(
         if value is MISSING and not desk.is_holding(place.pointer):
             raise Unfilled(place.pointer, MISSING, "")
         done.add(place.pointer)
-        output = _put(output, place.steps, _like(place.value, 0 if value is MISSING else value))
+        value = _like(place.value, 0 if value is MISSING else value)
+        output = _put_held(desk, shows, output, replace(place, value=value))
     if not shows.source.stars:
         return output
     if shows.source.stars > 1 or type(value_at(state, stem(pattern))) is not dict:
@@ -59,8 +61,21 @@ def _rewritten(
     for pointer, _, value in moved(pattern, MISSING, state):
         if pointer not in done and amount(value) != 0:
             value = _like(places[0].value, value) if places else value
-            _add_item(holder, shows, pointer, _put(MISSING, steps[star + 1 :], value))
+            place = Place(steps[star + 1 :], pointer, value)
+            _add_item(holder, shows, pointer, _put_held(desk, shows, MISSING, place))
     return output
+
+
+def _put_held(desk: Desk, shows: Shows, document: Json, place: Place) -> Json:
+    """Where the desk names a side, a holding is written as its size and that side."""
+    size = amount(place.value)
+    if not (shows.side and size and place.steps and desk.is_holding(place.pointer)):
+        return _put(document, place.steps, place.value)
+    side = place.side
+    if side is MISSING or required_sign(shows.side, side) * size < 0:
+        side = "long" if size > 0 else "short"
+    document = _put(document, (*place.steps[:-1], shows.side), side)
+    return _put(document, place.steps, _like(place.value, size.copy_abs()))
 
 
 def _add_item(holder: Json, shows: Shows, pointer: str, item: Json) -> None:

@@ -1,10 +1,11 @@
 """What the answer of a listed tool asserts: an observation for each value, or a conclusion."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import reduce
 
-from tracestore.replay.desk.model import Arguments, Desk, Shows, Tool
+from tracestore.replay.desk.model import Arguments, Desk, Shows, Tool, required_sign
 from tracestore.replay.desk.outputs import readings
 from tracestore.replay.desk.templates import Unfilled, with_names
 from tracestore.replay.history.fold import OPAQUE, UNREAD
@@ -24,6 +25,8 @@ class Place:
     steps: Tokens
     pointer: str
     value: Json
+    side: Json = MISSING
+    """What stands beside it under the name that the desk gives as `side`."""
 
 
 def request_depends_on(tool: Tool | None, arguments: Arguments) -> list[str]:
@@ -67,12 +70,24 @@ def read(
         try:
             steps = tokens(shows.source.filled(arguments))
             places = list(_places(shows, steps, reading, (), (), arguments))
+            if shows.side:
+                places = [_signed(desk, shows.side, reading, place) for place in places]
         except Unfilled:
             continue
         # An error that comes as {"error": "..."} is no position called `error`.
         if all(amount(p.value) is not None or not desk.is_holding(p.pointer) for p in places):
             return reading, places
     return None
+
+
+def _signed(desk: Desk, name: str, output: Json, place: Place) -> Place:
+    """A holding with the sign of its side. An empty one needs no side. Raises Unfilled."""
+    if not desk.is_holding(place.pointer) or not (size := amount(place.value)):
+        return place
+    side = reduce(member, (*place.steps[:-1], name), output)
+    signed = size.copy_sign(required_sign(name, side))
+    value = f"{signed:f}" if type(place.value) is str else signed
+    return replace(place, value=place.value if signed == size else value, side=side)
 
 
 def _places(

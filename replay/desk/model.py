@@ -35,6 +35,8 @@ class Shows:
 
     source: PointerTemplate
     target: PointerTemplate
+    side: str | None = None
+    """The member beside each holding that says whether it is long or short."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,7 +66,7 @@ class Effects:
 
     def of(self, values: Arguments) -> dict[str, Json]:
         """The amount that is added at each pointer. Raises Unfilled."""
-        sign = None if self.side is None else _sign(self.side, value_of(self.side, values))
+        sign = None if self.side is None else required_sign(self.side, value_of(self.side, values))
         sums: dict[str, Decimal] = {}
         for pointer, size in self.legs:
             at = pointer.filled(values)
@@ -81,7 +83,7 @@ def sign_of(side: Json) -> int | None:
     return next((_SIGNS[word] for word in words if word in _SIGNS), None)
 
 
-def _sign(name: str, side: Json) -> int:
+def required_sign(name: str, side: Json) -> int:
     if (sign := sign_of(side)) is None:
         raise Unfilled(name, side, "buy or sell")
     return sign

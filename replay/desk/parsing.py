@@ -111,12 +111,13 @@ def _tool(name: str, entry: Json) -> Tool:
     if "effects" in entry:
         return _order_tool(name, key, entry)
     for other in _ORDER_KEYS:
-        if other in entry:
+        if other in entry and not (other == "side" and entry.get("shows")):
             raise _mistake(f"{key}.{other}", "is for an order. Give the tool its `effects` too")
     if "tolerance" in entry and not entry.get("shows"):
         raise _mistake(f"{key}.tolerance", "is for shown values. Give the tool its `shows` too")
     pairs = _table(f"{key}.shows", entry.get("shows", {})).items()
-    shows = tuple(_shows(f"{key}.shows", source, target) for source, target in pairs)
+    side = _name(key, entry, "side")
+    shows = tuple(_shows(f"{key}.shows", source, target, side) for source, target in pairs)
     depends_on = None
     if "depends_on" in entry or ("max_age" in entry and not shows):
         depends_on = tuple(_pointer(f"{key}.depends_on", p) for p in _list(entry.get("depends_on")))
@@ -141,8 +142,8 @@ def _order_tool(name: str, key: str, entry: dict[str, Json]) -> Tool:
     )
 
 
-def _shows(key: str, source: str, target: Json) -> Shows:
-    shows = Shows(_pointer(key, source), _pointer(key, _text(key, target)))
+def _shows(key: str, source: str, target: Json, side: str | None) -> Shows:
+    shows = Shows(_pointer(key, source), _pointer(key, _text(key, target)), side)
     stars = shows.source.stars
     if shows.target.stars > stars or (stars and not shows.target.stars and not shows.target.names):
         raise _mistake(

@@ -16,6 +16,7 @@ from tracestore.replay.values.pointers import MISSING
 DESK = parse_desk(
     written(
         lots={"shows": {"/*/qty": "/positions/{symbol}"}},
+        sided={"shows": {"/*/n": "/positions/{pair}", "/*/at": "/market/{pair}"}, "side": "side"},
         flat={"shows": {"/*": "/positions/*"}},
         prices={"shows": {"/*": "/market/*"}},
         held={"shows": {"": "/positions/{symbol}"}},
@@ -138,3 +139,24 @@ def test_a_read_is_answered_from_a_state(tool, like, output):
 
 def test_a_price_that_the_state_lacks_is_not_made_up():
     assert output_on(DESK, DESK.tools["get_quote"], {"symbol": "B"}, STATE) is MISSING
+
+
+def test_a_side_beside_a_holding_gives_its_sign():
+    rows = [("A", "20", "short"), ("B", 3, "LONG"), ("B", 5, "short"), ("C", -1, "short")]
+    output = [{"pair": pair, "n": n, "side": side, "at": 9} for pair, n, side in rows]
+    output.append({"pair": "D", "n": 0, "side": None, "at": 9})
+    held = {"/positions/A": "-20", "/positions/B": -2, "/positions/C": -1, "/positions/D": 0}
+    assert shown("sided", output).items() >= (held | {"/market/A": 9}).items()
+    assert "/positions/A" not in shown("sided", [{"pair": "A", "n": 20, "at": 9}])
+
+
+def test_a_read_with_sides_is_answered_with_sides():
+    desk = parse_desk(written(lots={"shows": {"/*/n": "/positions/{pair}"}, "side": "side"}))
+    like = [{"pair": "A", "n": "5", "side": "Buy"}, {"pair": "B", "n": "5", "side": "Buy"}]
+    assert output_on(
+        desk, desk.tools["lots"], {}, {"positions": {"A": 7, "B": -2, "C": -1}}, like
+    ) == [
+        {"pair": "A", "n": "7", "side": "Buy"},
+        {"pair": "B", "n": "2", "side": "short"},
+        {"pair": "C", "n": "1", "side": "short"},
+    ]
