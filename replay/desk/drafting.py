@@ -12,9 +12,10 @@ from tracestore.replay.errors import TracestoreError
 from tracestore.replay.text.escaping import safe
 from tracestore.replay.text.wording import counted, listed
 from tracestore.replay.values.codec import Json
+from tracestore.replay.values.pointers import member, value_at
 
 _HOLDINGS = re.compile(r"(?i)position|portfolio|holding|balance|inventory").search
-_PRICES = re.compile(r"(?i)market|price|quote").search
+_PRICES = re.compile(r"(?i)market|price|quote|\b(px|marks?)\b").search
 _CHECKS = re.compile(r"(?i)risk|check|limit|complian|approv|validat").search
 
 _HEADING = """\
@@ -24,9 +25,11 @@ _HEADING = """\
 
 def draft(calls: Mapping[str, int], samples: Mapping[str, Sequence[Sample]], state: Json) -> str:
     """`calls` counts each tool's calls, and `state` is the latest. No value is quoted."""
-    books = [at for at, _ in guesses.objects_of(state)]
-    holdings = next(filter(_HOLDINGS, books), "/positions")
-    prices = [at for at in books if _PRICES(at)]
+    books = [at for at, _ in guesses.objects_of(state) if at]
+    limited = [at for at in books if _is_limited(at, state)]
+    prices = [at for at in books if _PRICES(at) and at not in limited]
+    likely = (*filter(_HOLDINGS, limited), *filter(_HOLDINGS, books), *limited)
+    holdings = next(iter([*likely, *(at for at in books if at not in prices)]), "/positions")
     lines = [_HEADING, "", "# What changes all the time, and what only a fill may change."]
     lines.append(f"{'' if prices else '# '}volatile = {_toml(prices or ['/market'])}")
     lines.append(f"{'' if holdings in books else '# '}ledger = {_toml([f'{holdings}/*'])}")
@@ -35,6 +38,12 @@ def draft(calls: Mapping[str, int], samples: Mapping[str, Sequence[Sample]], sta
         lines += ["", f"# {safe(_summary(calls[name], own))}", f"[tools.{_key(name)}]"]
         lines += _entry(name, own, holdings, prices)
     return "\n".join(lines) + "\n"
+
+
+def _is_limited(book: str, state: Json) -> bool:
+    limits = value_at(state, "/mandate/limits")
+    paths = (member(limit, "path") for limit in limits) if type(limits) is list else ()
+    return any(type(path) is str and path.rpartition("/")[0] == book for path in paths)
 
 
 def _summary(calls: int, samples: Sequence[Sample]) -> str:

@@ -58,3 +58,14 @@ def test_any_name_stays_a_name(cli, tmp_path):
 def test_a_store_without_calls_says_so(cli, tmp_path):
     record(tmp_path / "traces.db", [])
     assert "no tool call" in cli("desk", "draft", exits=2).stderr
+
+
+def test_orders_go_to_what_the_limits_guard_whatever_it_is_called(cli, tmp_path):
+    limits = [{"path": "/book/*", "max": 100}]
+    state = {"cash": {"USD": 9}, "px": {"A": 52}, "book": {"A": 60}, "mandate": {"limits": limits}}
+    record(tmp_path / "traces.db", [("submit", {"ticker": "A", "shares": "5"}, "ok")], state)
+    assert tomllib.loads(cli("desk", "draft").stdout) == {
+        "volatile": ["/px"],
+        "ledger": ["/book/*"],
+        "tools": {"submit": {"effects": {"/book/{ticker}": "{shares}"}}},
+    }
