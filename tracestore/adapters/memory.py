@@ -141,6 +141,8 @@ class CallMemory:
         """By the hash of a conversation that has no name and no tool calls, its last decision."""
         self.endings: deque[Callable[[], object]] = deque()
         """Each ends a run that is over. A finalizer may add one without the lock."""
+        self.warned: set[str] = set()
+        """The tools that look like orders and that the desk lacks. This too needs no lock."""
 
     def with_id(self, call_id: str) -> CallsWithId:
         return self.calls.get(call_id) or self.calls.put(call_id, CallsWithId())

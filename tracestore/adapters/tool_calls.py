@@ -130,6 +130,8 @@ class ToolCall:
             self._id, self._input = call["id"], stored(call["arguments"])
             with self._core.journal.lock:
                 asked = self._asked()
+            if self._tool is None:
+                self._watch.met_unlisted(self._name, self._arguments)
             if self._is_order and not (asked and asked.reply.reading):
                 self._messages = self._history()
                 recall.start_order(self._watch, self._id)
