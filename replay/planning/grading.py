@@ -132,10 +132,10 @@ class _Grader:
                 untold |= dict.fromkeys((SUPPORT, VALIDITY), "the audit finds it unverifiable")
         if commit.uses is None and (commit.acts or commit.action_type is None):
             untold[SUPPORT] = "the commit states no `uses`"
-        states = self.history.states
+        limits = self.history.states.limits(self.history.states.get(commit.current))
         if commit.action_type is None:
             untold[VALIDITY] = "the commit states no `action`"
-        elif commit.effects is None and states.limits(states.get(commit.current)).all:
+        elif commit.effects is None and (limits.all or limits.derived):
             untold[VALIDITY] = "the action states no `effects` to hold against the limits"
         if "limit_breached" not in codes:
             for message in _past_original_limits(self.links, commit, self.first_version):
