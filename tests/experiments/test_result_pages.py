@@ -23,7 +23,7 @@ def test_a_page_shows_scores_and_prompts_on_any_screen(experiment, provider, nam
     with chromium() as browser, watched(browser, Path("page.html").absolute().as_uri()) as page:
         page.evaluate("document.querySelectorAll('details').forEach((one) => one.open = true)")
         text = page.inner_text("body")
-        expected = [verdict, AWKWARD, "no case that could be scored", "<script>alert(1)</script>"]
+        expected = [verdict, AWKWARD, "garbage has no case that", "<script>alert(1)</script>"]
         expected += [message["content"] for message in provider.requests[0]["messages"][:1]]
         assert [words for words in expected if words not in text] == []
         assert (page.locator("script").count(), page.locator("img").count()) == (1, 0)
