@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.importers.otlp.building import nanos
 from tests.importers.reconstruct.spans import (
     OPENING,
     REBUILT,
@@ -216,3 +217,12 @@ def test_fills_from_before_the_first_call_may_be_in_the_opening_state_already():
         in spans.rebuilt((-3600, "E", "", 50), (21, "F", "O1", 5)).unchecked["early_fill"]
     )
     assert "early_fill" not in spans.rebuilt((21, "F", "O1", 5)).unchecked
+
+
+def test_a_fill_that_a_fast_clock_stamps_late_goes_before_all_the_calls_of_a_reply():
+    """The risk check starts just before the call whose answer already shows the fill."""
+    spans = Spans().turn(0, [risk(), positions(ACME=65)], [order("O1", 5)])
+    checking, showing = spans.spans[2:4]
+    for one, start in ((checking, 4), (showing, 4.001)):
+        one["startTimeUnixNano"], one["endTimeUnixNano"] = str(nanos(start)), str(nanos(4.1))
+    assert spans.rebuilt((5, "E", "", 5), (21, "F", "O1", 5)).errors == []

@@ -123,8 +123,13 @@ class RebuiltAgent:
         if not any(one in self._orders for one in together):
             for one in together:
                 self._set_shown(one, call.start)
+                if 0 <= one.start - call.start < CLOCK_SLACK and one is not call:
+                    self._catch_up(one, call.start)
+        self._catch_up(call, call.start)
+
+    def _catch_up(self, call: Call, at: int) -> None:
         for pointer, shown in self._answers.holdings(call):
-            self._bookings.catch_up(call, pointer, shown)
+            self._bookings.catch_up(call, pointer, shown, at)
 
     def _set_shown(self, call: Call, at: int) -> None:
         """The export has no prices, so what an answer shows outside the ledger sets the state."""

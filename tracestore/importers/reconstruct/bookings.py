@@ -114,15 +114,23 @@ class Bookings:
         stamped_before = sum(one.fill.at < call.start for one in fills)
         return fills[: min(counts, key=lambda n: abs(n - stamped_before))] if counts else None
 
-    def catch_up(self, call: Call, pointer: str, shown: Decimal) -> None:
-        """As a call starts, book the fills that its answer shows but that are stamped later."""
+    def catch_up(self, call: Call, pointer: str, shown: Decimal, at: int) -> None:
+        """Book the fills that the call's answer shows but that are stamped later.
+
+        `at` is its start, or that of an earlier call of its reply. They go before that one only if
+        the answer contradicts every stamp, and clocks explain the whole way.
+        """
         if self.agrees(pointer, shown):
             return
         proven = self._adding_up(self._soon(call), pointer, shown, call)
-        if proven and proven[-1].fill.at >= (call.end or call.start):
+        end = call.end or call.start
+        if proven and at < call.start:
+            stamps = (one.fill.at for one in proven)
+            proven = proven if all(end <= stamp <= at + CLOCK_SLACK for stamp in stamps) else None
+        if proven and proven[-1].fill.at >= end:
             sent = [one for one in proven if one.order is None or one.order.commit_id]
             self._ahead = deque(one for one in self._ahead if one not in sent)
-            self._book(sent, call.start, "an answer that shows it")
+            self._book(sent, at, "an answer that shows it")
 
     def agrees(self, pointer: str, shown: Decimal) -> bool:
         return self._near(pointer, held(self._records.value(pointer)), shown)
