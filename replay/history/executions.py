@@ -39,6 +39,8 @@ class Executions:
         """For a commit, the unconfirmed order that it repeats."""
         self.disputes: dict[str, list[tuple[str, Dispute]]] = {}
         """For a poll, each pointer at which it found that a gap had lasted too long."""
+        self.differing: list[StateFact] = []
+        """The polls whose gaps were held against the fills of the minute before them."""
         self.commits: list[int] = []
         """The positions of the commits that act, refused ones included."""
         self._early: dict[str, list[OutcomeFact]] = {}
@@ -122,5 +124,7 @@ class Executions:
         for pointer, polled in self._history.polls[fact.id]:
             if (value := held(value_at(state, pointer))) is not None:
                 gap = poll_gap(Decimal(polled), value, fact.settings.slack(pointer))
+                if gap:
+                    self.differing.append(fact)
                 if dispute := self.orders.polls.poll(fact.id, fact.at, pointer, gap):
                     self.disputes.setdefault(fact.id, []).append((pointer, dispute))

@@ -223,6 +223,8 @@ class Ties:
         executions, opening = self._links.executions, self._history.opening
         for start, end in executions.holds.busy(self._end):
             self._tie(start, end)
+        for poll in executions.differing:
+            self._minute_before(poll)
         if (stray := executions.orders.last_stray) is not None:
             self.needs_nameless_orders = bool(opening and opening.has_nameless_orders)
             if self._first_nameless < stray:
@@ -241,7 +243,11 @@ class Ties:
             for start, end in lag.unshown.busy(self._end):
                 self._tie(start, end)
             for fill in lag.sought:
-                self._time(max(fill.at, _EARLIEST) - _JUST_OVER_THE_LAG, fill.position)
+                self._minute_before(fill)
+
+    def _minute_before(self, fact: Fact) -> None:
+        """`fact` needs the last minute's states, and with them the fills that they follow."""
+        self._time(max(fact.at, _EARLIEST) - _JUST_OVER_THE_LAG, fact.position)
 
 
 _TIES: dict[type[Fact], Callable[[Ties, Any], None]] = {

@@ -142,6 +142,23 @@ def test_spans_whose_parents_come_late(tmp_path, short_stretches):
     assert compare(tmp_path / "a.db", records, rng, batch=5) > 3
 
 
+@pytest.mark.parametrize(("wait", "codes"), [(20, []), (70, ["limit_breached"])])
+def test_a_poll_may_lack_a_fill_from_an_earlier_stretch(tmp_path, short_stretches, wait, codes):
+    trace = Trace().run(orders=True, ledger=[{"path": "/portfolio/*"}]).snapshot(0, desk(16))
+    trace.add("outcome", "sale", status="executed", effects={"/portfolio/X": -6})
+    trace.set(1, "/portfolio/X", 10, outcome_ids=["sale"])
+    for version in range(2, wait):
+        trace.set(version, "/market", version)
+    with Store(tmp_path / "a.db") as store:
+        store.append(trace.data)
+        store.audit()
+        assert cached(store, "SELECT count(*) FROM stretches")[0][0] > 5
+        trace.set(wait, "/market", 0, polled={"/portfolio/X": 16}).commit(buy=5)
+        store.append(trace.data[-2:])
+        assert [one.code for one in store.audit().findings] == codes
+        assert store.verify(deep=True).ok
+
+
 def test_why_prints_the_latest_changes_and_earlier_faults(cli):
     trace = Trace().snapshot(0, desk(0))
     for version in range(1, 50):
