@@ -1,12 +1,14 @@
 """The released code reads what uses nothing new, and refuses the rest by name."""
 
 import io
+import json
 import subprocess
 import sys
 import tarfile
 
 import pytest
 
+from tests.fixtures.kit import fixture_of, stale_answer
 from tests.support import ROOT, Trace, at, desk
 from tracestore import Store
 
@@ -21,6 +23,16 @@ for path in sys.argv[1:]:
     try:
         with Store(path) as store:
             print("read", store.audit().records)
+    except TracestoreError as error:
+        print(error)
+"""
+
+RUN_EACH = """
+import sys
+from tracestore import TracestoreError, run_fixture
+for path in sys.argv[1:]:
+    try:
+        print("passed", run_fixture(path, "reference").passed)
     except TracestoreError as error:
         print(error)
 """
@@ -77,3 +89,18 @@ def test_the_release_refuses_each_new_member_by_name(released, tmp_path):
     assert len(new) == len(NEW)
     for line in new:
         assert "`format` is 2, and this release reads 1. Upgrade tracestore" in line
+
+
+def test_the_release_refuses_a_format_2_fixture_by_name(released, tmp_path):
+    newer = stale_answer(Trace().run(orders=True))
+    paths = []
+    for name, trace in (("old", stale_answer()), ("new", newer)):
+        (tmp_path / name).mkdir()
+        paths.append(fixture_of(tmp_path / name, trace))
+    assert [json.loads(path.read_text())["format"] for path in paths] == [1, 2]
+    command = [sys.executable, "-c", RUN_EACH, *paths]
+    said = subprocess.run(command, cwd=released, capture_output=True, text=True, check=True)
+    old, new = said.stdout.splitlines()
+    assert old == "passed True"
+    assert paths[1].name in new
+    assert "`format` is 2, and this release reads 1. Upgrade tracestore" in new
