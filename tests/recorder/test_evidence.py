@@ -61,7 +61,8 @@ def test_an_answer_that_is_excluded_supersedes_nothing(rec):
 
 
 @pytest.mark.parametrize(
-    "tools", [(lambda: 1, lambda: 2), (partial(fits, "X"), partial(fits, "Y"))], ids=repr
+    "tools",
+    [(lambda: 1, lambda: 2), (partial(fits, "X"), partial(fits, "Y"))],
 )
 def test_calls_that_only_look_alike_are_both_cited(rec, path, tools):
     with rec.decision() as d:
