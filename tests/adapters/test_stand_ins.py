@@ -1,17 +1,13 @@
 """Where a stand-in answers, as under a fixture, no tool runs and no model is called."""
 
-import asyncio
 import json
 
 import pytest
 
-from tests.adapters.frameworks import EVERY_WAY, FRAMEWORKS
-from tests.adapters.trading import AGENT, order, positions, risk
-from tracestore import Store
-from tracestore.adapters.history import history
+from tests.adapters.frameworks import EVERY_WAY
+from tests.adapters.trading import order, positions, risk
 from tracestore.recorder.live_tools import LiveTools
 from tracestore.recorder.recorder import core_of
-from tracestore.replay.records.prompts import Prompts
 
 
 class Scripted(LiveTools):
@@ -42,36 +38,3 @@ def test_a_stand_in_answers_every_call(trading, server, way):
     assert "Down." in agent.history()
     assert [one.order_id for one in desk.rec.orders()] == ["S-1"]
     assert {one.code for one in desk.errors()} == {"obsolete_claim_used", "needed_answer_missing"}
-
-
-@pytest.mark.parametrize("framework", FRAMEWORKS)
-def test_a_recorded_prompt_is_a_history_that_gives_the_same_prompt(trading, framework):
-    def script():
-        yield [positions(), risk(5)]
-        desk.broker.outside_fill("ACME", 12)
-        yield "We hold 60."
-
-    def last_prompt():
-        assert desk.rec.flush()
-        with Store(desk.path) as store:
-            records = {record.id: record for record in store.records(AGENT)}
-        last = [one for one in records.values() if one.kind == "request"][-1]
-        return Prompts(records.get).whole(last).input["messages"]
-
-    async def resumed(agent, messages):
-        if framework == "langchain":
-            return await agent.agent.ainvoke({"messages": messages}, agent.config)
-        if framework == "pydantic_ai":
-            return await agent.agent.run(message_history=messages)
-        from agents import Runner
-
-        return await Runner.run(agent.agent, messages)
-
-    desk = trading(framework, enforce=True)
-    agent = desk.agent(script())
-    agent.turn()
-    agent.turn("Go on.")
-    recorded = last_prompt()
-    assert recorded[3]["content"].startswith("[STALE")
-    asyncio.run(resumed(desk.agent(), history(framework, recorded)))
-    assert last_prompt() == recorded

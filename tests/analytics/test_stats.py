@@ -40,5 +40,5 @@ def test_the_command(store, cli):
     found = json.loads(cli("stats", "--json").stdout)
     assert found["tools"][0]["p50_ms"] == 1000
     assert found["builds"] == [
-        {"name": None, "decisions": 1, "incidents": 0, "per_1000_decisions": 0}
+        {"name": None, "decisions": 1, "incidents": 0, "per_1000_decisions": 0, "blocked": 0}
     ]

@@ -150,6 +150,7 @@ def test_a_price_shows_the_decimal_mark_that_a_quantity_leaves_open():
 @pytest.mark.parametrize(
     ("row", "said", "setting", "right"),
     [
+        (one_row("04-03-26 14:30:05Z"), "may come first or last", {"dates": "day-first"}, 1),
         (
             one_row("03/04/2026 14:30:05Z"),
             ':2: `time` is "03/04/2026 14:30:05Z", which may be 3 April or 4 March. Pass --dates',

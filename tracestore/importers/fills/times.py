@@ -34,6 +34,7 @@ _ZONE = re.compile(
 ).match
 _OFFSET = re.compile(r"(?:UTC|GMT)?\s*([-+])([0-9]{1,2}?):?([0-9]{2})?").fullmatch
 _NOISE = re.compile(r"\b(?:MON|TUE|WED|THU|FRI|SAT|SUN)[A-Z]*|\bAT\b|(?<=[0-9])(?:ST|ND|RD|TH|T)\b")
+_SHORT_YEAR = re.compile(r"[0-9]{2}-[0-9]{2}-[0-9]{2}(?![0-9])").match
 _PARTS = re.compile(r"[A-Z]+|[0-9]+").findall
 _SURE = ("%Y %m %d", "%d %b %Y", "%b %d %Y", "%Y %b %d", "%d %b %y", "%b %d %y")
 _OPEN = {"day-first": ("%d %m %Y", "%d %m %y"), "month-first": ("%m %d %Y", "%m %d %y")}
@@ -51,7 +52,7 @@ class Times:
 
     def __init__(self, timezone: tzinfo | None, stated: DateOrder | None) -> None:
         self.order, self._timezone = Convention(stated), timezone
-        self._settled = False
+        self._settled, self._stated = False, stated
 
     def read(self, cell: Json) -> tuple[datetime, int]:
         """The time in UTC, and the seconds that its last stated unit spans.
@@ -108,6 +109,10 @@ class Times:
         readings = _days(text)
         if not readings:
             raise ValueError(_NO_TIME)
+        short = _SHORT_YEAR(text.strip())
+        if short and self._stated is None and _first_fit(short[0], ("%y-%m-%d",)):
+            problem = "has a year of two digits, which may come first or last"
+            raise ValueError(Fault(problem, "Write the year in full", Option("dates", "day-first")))
         if len(readings) == 1:
             [(order, day)] = readings.items()
             if order is not None:
