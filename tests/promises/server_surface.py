@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import re
 import subprocess
 import sys
 import zlib
@@ -54,12 +55,17 @@ def _ask(address, path, body=None, headers=_BEARER):
 
 
 def _page_lines(ask):
+    def read(path):
+        """A page less its tags, since links carry on any parameter, heeded or not."""
+        status, page = ask(path)
+        return status, re.sub(rb"<[^>]*>", b"", page).split()
+
     for path in ("/", "/report?agent=desk-1", "/report?agent=nobody"):
         yield f"route GET {path}: answers {ask(path)[0]}"
     for path, parameter in _PARAMETERS:
-        without = ask(path)
-        assert without == ask(f"{path}unknown=1"), f"{path} differs each time, which hides effects"
-        if ask(path + parameter) != without:
+        without = read(path)
+        assert without == read(f"{path}unknown=1"), f"{path} differs each time, which hides effects"
+        if read(path + parameter) != without:
             yield f"route GET {path.partition('?')[0]}: {parameter.partition('=')[0]}="
     if ask("/", headers={})[0] == 401:
         yield "environment TRACESTORE_TOKEN"

@@ -20,4 +20,5 @@ def test_the_documented_langgraph_agent_is_recorded_and_gated(tmp_path, path, mo
     refusal = records(path, "validation")[0]
     assert [check.rule for check in refusal.checks] == ["obsolete_claim_used", "limit_breached"]
     assert records(path, "decision")[-1].action.type == "hold"
-    assert codes(audited(path)) == ["late_response"]
+    assert codes(audited(path, "error", "info")) == ["late_response"]
+    assert {one.incident for one in audited(path, "warning")} == {refusal.id}

@@ -34,7 +34,7 @@ def store():
 )
 def test_each_edge_offers_only_its_own_options(cli, store, tmp_path, change, flag, argument):
     path = tmp_path / "fills.jsonl"
-    path.write_text(json.dumps(FILL | change))
+    path.write_text(f"{json.dumps(FILL | {'id': 'good'})}\n{json.dumps(FILL | change)}")
     said = cli("ingest", path, exits=2).stderr
     assert flag in said and "--skip-bad FILE" in said
     said = str(raised(store.ingest, BytesIO(path.read_bytes())))

@@ -14,7 +14,8 @@ from tracestore.importers.otlp import annotations, conventions
 from tracestore.log.log import Log
 from tracestore.replay.errors import TracestoreError
 from tracestore.replay.records.parsing import read_body
-from tracestore.web import otlp
+from tracestore.web.otlp_replies import JSON, PROTOBUF, Refusal, failure, success
+from tracestore.web.otlp_storing import store_spans
 
 FIELDS = {*sum([*annotations.SPAN_FIELDS.values(), *annotations.EVENT_FIELDS.values()], ())}
 NAMES = [
@@ -65,7 +66,7 @@ def damaged(rng):
         for _ in range(rng.randint(1, 3)):
             place = rng.randrange(len(data))
             data[place : place + rng.choice([0, 1, 1, 1, 9])] = rng.randbytes(1)
-        return bytes(data), otlp.JSON if data[0] == ord("{") else otlp.PROTOBUF
+        return bytes(data), JSON if data[0] == ord("{") else PROTOBUF
     for _ in range(rng.randint(1, 3)):
         owner, step = rng.choice([*_places(export)])
         value = building.typed(_fresh(rng, JUNK))
@@ -73,7 +74,7 @@ def damaged(rng):
             owner[step].append({"key": rng.choice(NAMES), "value": value})
         else:
             owner[step] = _fresh(rng, NAMES if step in ("key", "name") else [*JUNK, *[value] * 20])
-    return building.lines(export), otlp.JSON
+    return building.lines(export), JSON
 
 
 def attempt(log, seed):
@@ -87,9 +88,9 @@ def attempt(log, seed):
         assert log.head().seq == before
         outcome = "refused"
     try:
-        otlp._success(otlp._receive(log, data, media, ""), media)
-    except otlp._Refusal as refusal:
-        assert otlp._failure(refusal, media).status_code == 400
+        success(store_spans(log, data, media, ""), media)
+    except Refusal as refusal:
+        assert failure(refusal, media).status_code == 400
     for entry in log.scan(after=before):
         read_body(entry.body)
     return outcome
