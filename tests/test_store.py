@@ -52,7 +52,7 @@ def test_a_state_is_the_callers_own_to_change():
     ("body", "message"),
     [
         ("substr(body, 1, 50)", "The record at position 1 is damaged"),
-        ("json_set(body, '$.format', 2)", "position 1: `format` is 2.*Upgrade"),
+        ("json_set(body, '$.format', 3)", "position 1: `format` is 3.*Upgrade"),
     ],
 )
 def test_a_stored_body_that_cannot_be_read_is_named_by_position(tmp_path, body, message):

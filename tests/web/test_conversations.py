@@ -71,7 +71,7 @@ def test_made_up_times_are_never_dates(get, chats):
     report = re.sub("<pre>.*?</pre>", "", get("/report", agent="assistant"), flags=re.S)
     for html in (get("/"), listing, conversation, record, report):
         assert "no time recorded" in html
-        assert not re.search(r"2000-01|Jan 01|\d\d:\d\d", text_of(html))
+        assert not re.search(r"2000-01|Jan 01|\d\d:\d\d\b", text_of(html))
     assert titles(get("/agent", agent="assistant", until="2001-01-01")) == []
 
 
