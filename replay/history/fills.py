@@ -108,7 +108,3 @@ class FillIndex:
             found.append(report)
         elif found is not report:
             self._firsts[fill_id] = [found, report]
-
-    def forget(self, keep: int) -> None:
-        """Let go of all but the latest `keep` ids."""
-        self._firsts = dict(list(self._firsts.items())[-keep:])

@@ -165,26 +165,6 @@ class Orders:
             if first is None:
                 self._assume(report)
 
-    def forget(self, keep: int) -> None:
-        """Bound the memory: keep what is pending, and the latest `keep` of everything else."""
-        latest = set(islice(reversed(self.all), keep))
-        self.all = {
-            id: order
-            for id, order in self.all.items()
-            if id in latest
-            or (order.settings.orders and order.closed_by is None and order.remaining())
-        }
-        self._by_decision = {}
-        for order in self.all.values():
-            self._by_decision.setdefault(order.decision_id, []).append(order)
-        for index in (self._by_order_id, self._unsent, self._sending, *self._nameless.values()):
-            for key in [key for key, order in index.items() if order.id not in self.all]:
-                del index[key]
-        self._retired.intersection_update(self._by_order_id)
-        self._assumed = {id: strays for id, strays in self._assumed.items() if id in self.all}
-        self._strays = dict(list(self._strays.items())[-keep:])
-        self.fills.forget(keep)
-
     def _owner(self, outcome: OutcomeFact, amounts: Amounts) -> tuple[Order | None, bool]:
         if outcome.commit_id is not None:
             order = self.all.get(outcome.commit_id)
