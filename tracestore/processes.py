@@ -3,6 +3,7 @@
 import gc
 import os
 import signal
+import sys
 from collections.abc import Callable
 from concurrent.futures import Future, ProcessPoolExecutor
 from multiprocessing import get_context, parent_process
@@ -24,10 +25,20 @@ class ProcessPool(ProcessPoolExecutor):
         super().__init__(count, context, _start_worker, (gc.get_threshold(),))
 
     def submit(self, fn: Callable[..., _Result], /, *args: Any, **kwargs: Any) -> Future[_Result]:
-        return super().submit(_interruptible, fn, args, kwargs)
+        # Workers start here and inherit the mask, which covers them until they can ignore Ctrl-C.
+        try:
+            _hold_interrupts(True)
+            return super().submit(_interruptible, fn, args, kwargs)
+        finally:
+            _hold_interrupts(False)
 
     def __exit__(self, *exc_info: object) -> None:
         self.shutdown(cancel_futures=True)
+
+
+def _hold_interrupts(hold: bool) -> None:
+    if sys.platform != "win32":
+        signal.pthread_sigmask(signal.SIG_BLOCK if hold else signal.SIG_UNBLOCK, [signal.SIGINT])
 
 
 _on_interrupt: Any = signal.SIG_IGN
@@ -39,6 +50,7 @@ def _start_worker(gc_threshold: tuple[int, int, int]) -> None:
     # A worker that stopped halfway through sending a result would leave its parent waiting.
     _on_interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)
     Thread(target=_end_with_parent, daemon=True).start()
+    _hold_interrupts(False)
     gc.set_threshold(*gc_threshold)
     gc.freeze()
 
