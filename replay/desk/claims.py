@@ -8,7 +8,7 @@ from functools import reduce
 from tracestore.replay.desk.model import Arguments, Desk, Shows, Tool, required_sign
 from tracestore.replay.desk.outputs import readings
 from tracestore.replay.desk.templates import Unfilled, with_names
-from tracestore.replay.history.fold import OPAQUE, UNREAD
+from tracestore.replay.history.extracts import OPAQUE, UNREAD
 from tracestore.replay.values.amounts import EXACT, amount
 from tracestore.replay.values.codec import Json
 from tracestore.replay.values.pointers import MISSING, Tokens, member, stem, tokens

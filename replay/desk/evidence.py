@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from tracestore.replay.desk.claims import CONCLUSION, request_depends_on
 from tracestore.replay.desk.model import Arguments, Desk, Tool
 from tracestore.replay.desk.templates import Unfilled, with_names
-from tracestore.replay.history.fold import UNREAD
+from tracestore.replay.history.extracts import UNREAD
 from tracestore.replay.values.codec import Json
 from tracestore.replay.values.pointers import matches, tokens
 

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from itertools import islice
 from typing import Any
 
+from tracestore.replay.history.extracts import is_whole_answer
 from tracestore.replay.history.facts import CommitFact, Fact, RefusalFact, RequestFact
-from tracestore.replay.history.fold import History, is_whole_answer
+from tracestore.replay.history.fold import History
 from tracestore.replay.records.models import (
     Claim,
     Decision,

@@ -9,8 +9,8 @@ from tracestore.replay.errors import TracestoreError, nearest
 from tracestore.replay.explain.causes import written_from
 from tracestore.replay.explain.narration import summary
 from tracestore.replay.explain.show import citations
+from tracestore.replay.history.extracts import is_whole_answer
 from tracestore.replay.history.facts import CommitFact, Fact, OutcomeFact
-from tracestore.replay.history.fold import is_whole_answer
 from tracestore.replay.history.links import Links
 from tracestore.replay.rules.audit import findings_on
 from tracestore.replay.rules.findings import Finding

@@ -6,39 +6,32 @@ after the last record (the audit, which then also sees the links that point ahea
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping
-from datetime import datetime, timedelta
-from decimal import Decimal
 from operator import attrgetter
 from sys import intern
-from typing import Any, Self, TypeAlias, TypeVar
+from typing import Any, Self, TypeVar
 
+from tracestore.replay.history.clocks import Clocks
+from tracestore.replay.history.extracts import OPAQUE, Extracts, Place, content_of, settings_of
 from tracestore.replay.history.facts import (
-    ClaimFact,
     CommitFact,
     DecisionLife,
     Effects,
     Fact,
-    OutcomeFact,
-    Pointers,
     PromptFact,
     RefusalFact,
     RequestFact,
     ResponseFact,
     RunEndFact,
     Settings,
-    Shown,
     StateFact,
     StepFact,
     UseFact,
     ValidationFact,
 )
-from tracestore.replay.history.mandate import Limit
 from tracestore.replay.history.opening import Opening
 from tracestore.replay.history.versions import States, base_of
-from tracestore.replay.records.fields import external_id
 from tracestore.replay.records.models import (
     ANSWERS,
-    Claim,
     CommitPrompt,
     Decision,
     Outcome,
@@ -49,31 +42,20 @@ from tracestore.replay.records.models import (
     State,
     Validation,
 )
-from tracestore.replay.records.parsing import data_of
 from tracestore.replay.records.prompts import Prompts
 from tracestore.replay.records.refusals import refused_commit
-from tracestore.replay.values.amounts import ZERO, amount
-from tracestore.replay.values.codec import Json, encode
-from tracestore.replay.values.comparison import fingerprint
-from tracestore.replay.values.pointers import stem
-
-OPAQUE = ClaimFact("output", "conclusion", ("",))
-"""The one claim of an answer that states none."""
-UNREAD = "unread"
-"""The id of the observation that stands for an output in which a desk's `shows` found nothing."""
+from tracestore.replay.values.codec import encode
 
 _SHORT_PATCH = 400
-_MOST_SHARED = 10_000
 
-_Place: TypeAlias = tuple[str, int, datetime, int | None, Settings]
 _Kind = TypeVar("_Kind", bound=Fact)
-_Shared = TypeVar("_Shared", bound=tuple[Any, ...])
 
 
-class History:
+class History(Clocks):
     """The facts of one agent. `load` reads a record again by id; without it, all are held."""
 
     def __init__(self, agent: str, load: Callable[[str], Record] | None = None) -> None:
+        super().__init__()
         self.agent = agent
         self._held: dict[str, Record] | None = None
         if load is None:
@@ -90,8 +72,6 @@ class History:
         self.settings = Settings()
         self.lost: dict[str, int] = {}
         """How many records were dropped before each record that says so."""
-        self.inferred: set[str] = set()
-        """The records whose times an importer made up."""
         self.import_gaps: Mapping[str, list[str]] = {}
         """What the records' importer could not tell: the names under each code of `unchecked`."""
         self.erased: dict[str, list[str]] = {"payloads": [], "facts": []}
@@ -107,13 +87,10 @@ class History:
         self.looked_back: list[tuple[int, int]] = []
         """Where a search went back from one record to another: the two positions, in order.
         The first is -1 if it found none."""
-        self._clocks: dict[str, datetime] = {}
         self._losses: list[int] = []
-        self._times: list[datetime] = []
-        self._highest: list[int] = []
         self._open: dict[str, DecisionLife] = {}
         self._first_deliveries: dict[tuple[str, bytes], ResponseFact] = {}
-        self._shared: dict[Any, Any] = {}
+        self._extracts = Extracts()
 
     @classmethod
     def of(cls, records: Iterable[Record]) -> Self:
@@ -156,31 +133,6 @@ class History:
         assert isinstance(found, Decision)
         return found
 
-    def clock(self, fact: Fact, since: Fact | None = None) -> datetime:
-        """What the writer's clock said at `fact`. It differs from `at` after a step back.
-
-        A step back after `since` is left out, as it must give no longer life to what was stated
-        then. That takes one run, since only within a run does `at` measure the time that passed.
-        """
-        shown = self._clocks.get(fact.id)
-        if shown is None:
-            return fact.at
-        if since is None or since.settings is not fact.settings:
-            return shown
-        return max(shown, self.clock(since) + (fact.at - since.at))
-
-    def elapsed(self, start: Fact, end: Fact) -> timedelta | None:
-        """The time between two records. None if either time was made up, or they run backwards."""
-        if start.id in self.inferred or end.id in self.inferred:
-            return None
-        span = self.clock(end, start) - self.clock(start)
-        return span if span.days >= 0 else None
-
-    def version_at(self, time: datetime) -> int | None:
-        """The version that was current at `time` by the writer's clock, if there was one."""
-        index = bisect_right(self._times, time)
-        return self._highest[index - 1] if index else None
-
     def loses_between(self, after: int | None, upto: int) -> bool:
         """Whether the writer dropped records between two positions. None is the agent's start."""
         if after is None:
@@ -205,7 +157,7 @@ class History:
         fact = self.facts[record.id] = _FOLDS[record.kind](self, record, place)
         return fact
 
-    def _request(self, record: Request, place: _Place) -> Fact:
+    def _request(self, record: Request, place: Place) -> Fact:
         decision, displaced = self._decision(record)
         fact = RequestFact(
             *place,
@@ -213,7 +165,7 @@ class History:
             intern(record.tool),
             self._known_version(record.snapshot_version),
             record.mandate_version,
-            self._pointers(record.depends_on),
+            self._extracts.pointers(record.depends_on),
             record.deadline,
             record.type == "model",
             record.call_id is not None,
@@ -223,10 +175,10 @@ class History:
         decision.requests.append(fact)
         return fact
 
-    def _response(self, record: Response, place: _Place) -> Fact:
+    def _response(self, record: Response, place: Place) -> Fact:
         echo = record.decision_id, record.snapshot_version, record.mandate_version
         if record.claims:
-            claims = self._claims(record.claims)
+            claims = self._extracts.claims(record.claims)
         else:
             claims = (OPAQUE,) if record.status in ANSWERS else ()
         fact = ResponseFact(
@@ -250,7 +202,7 @@ class History:
         earlier.append(fact)
         return fact
 
-    def _step(self, record: Decision, place: _Place) -> Fact:
+    def _step(self, record: Decision, place: Place) -> Fact:
         decision, displaced = self._decision(record)
         if record.snapshot_version is not None:
             decision.bound = self._known_version(record.snapshot_version)
@@ -291,19 +243,21 @@ class History:
             bound,
             record.mandate_version,
             intern(action.type) if action else None,
-            self._effects(action.effects) if action else None,
-            self._pointers(action.depends_on) if action else None,
+            self._extracts.effects(action.effects) if action else None,
+            self._extracts.pointers(action.depends_on) if action else None,
             uses,
             action and action.order_id,
-            self._share(tuple(action.needs)) if action and action.needs else (),
+            self._extracts.shared(tuple(action.needs)) if action and action.needs else (),
             record.prompt and self._prompt(record.prompt),
         )
 
     def _prompt(self, prompt: CommitPrompt) -> PromptFact:
         orders = tuple(map(self._known_id, prompt.orders or ()))
-        return PromptFact(orders, self._share(tuple(prompt.unrecorded or ())), prompt.repeats)
+        return PromptFact(
+            orders, self._extracts.shared(tuple(prompt.unrecorded or ())), prompt.repeats
+        )
 
-    def _validation(self, record: Validation, place: _Place) -> Fact:
+    def _validation(self, record: Validation, place: Place) -> Fact:
         fact = ValidationFact(
             *place,
             self._known_decision(record.decision_id),
@@ -324,19 +278,15 @@ class History:
         decision.refused = decision.refused or refusal
         return refusal
 
-    def _outcome(self, record: Outcome, place: _Place) -> Fact:
-        return OutcomeFact(
-            *place,
+    def _outcome(self, record: Outcome, place: Place) -> Fact:
+        return self._extracts.outcome(
+            record,
+            place,
             record.decision_id and self._known_decision(record.decision_id),
             record.commit_id and self._known_id(record.commit_id),
-            record.status,
-            external_id(record.fill_id),
-            self._effects(record.effects),
-            record.order_id,
-            record.replaces,
         )
 
-    def _state(self, record: State, place: _Place) -> Fact:
+    def _state(self, record: State, place: Place) -> Fact:
         outcome_ids = tuple(map(self._known_id, record.outcome_ids or ()))
         fact = StateFact(*place, record.version, None, outcome_ids, None)
         if record.patch is not None:
@@ -351,14 +301,7 @@ class History:
             self._note_time(record.clock_at or record.at, record.version)
         return fact
 
-    def _note_time(self, time: datetime, version: int) -> None:
-        """A time that the clock has shown twice is taken to be the later of the two."""
-        keep = bisect_right(self._times, time)
-        del self._times[keep:], self._highest[keep:]
-        self._times.append(time)
-        self._highest.append(version)
-
-    def _run(self, record: Run, place: _Place) -> Fact:
+    def _run(self, record: Run, place: Place) -> Fact:
         fact = RunEndFact(*place) if record.closed else Fact(*place)
         while self._open:
             _end(self._open.popitem()[1], fact)
@@ -390,39 +333,8 @@ class History:
     def _known_version(self, version: int | None) -> int | None:
         return self.current if version == self.current else version
 
-    def _share(self, value: _Shared) -> _Shared:
-        if len(self._shared) > _MOST_SHARED:
-            self._shared.clear()
-        shared: _Shared = self._shared.setdefault(value, value)
-        return shared
 
-    def _pointers(self, pointers: list[str] | None) -> Pointers | None:
-        return None if pointers is None else self._share(tuple(pointers))
-
-    def _claims(self, claims: list[Claim]) -> tuple[ClaimFact, ...]:
-        facts, dated = [], False
-        for claim in claims:
-            times = claim.source_at, claim.valid_until
-            ranges = [Limit(r.path, amount(r.min), amount(r.max)) for r in claim.holds_while or ()]
-            pointers, shown = self._pointers(claim.depends_on), None
-            if claim.shows is not None:
-                slack = amount(claim.tolerance) or ZERO
-                shown = Shown(intern(claim.shows), encode(claim.value), slack)
-                pointers = self._pointers([stem(claim.shows)])
-            id = intern(claim.id)
-            facts.append(ClaimFact(id, claim.type, pointers, *times, tuple(ranges), shown))
-            dated = dated or any(times)
-        return tuple(facts) if dated else self._share(tuple(facts))
-
-    def _effects(self, effects: Mapping[str, Json] | None) -> Effects | None:
-        if effects is None:
-            return None
-        pairs = tuple([(intern(pointer), added) for pointer, added in effects.items()])
-        # 5 equals 5.0, which a message would spell differently.
-        return pairs if Decimal in map(type, effects.values()) else self._share(pairs)
-
-
-_FOLDS: dict[str, Callable[[History, Any, _Place], Fact]] = {
+_FOLDS: dict[str, Callable[[History, Any, Place], Fact]] = {
     "request": History._request,
     "response": History._response,
     "decision": History._step,
@@ -431,32 +343,6 @@ _FOLDS: dict[str, Callable[[History, Any, _Place], Fact]] = {
     "state": History._state,
     "run": History._run,
 }
-
-
-def is_whole_answer(id: str, type: str) -> bool:
-    """Whether a claim stands for a plain answer. The recorder states OPAQUE's twin for one."""
-    return id == OPAQUE.id and type == OPAQUE.type
-
-
-def settings_of(run: Run) -> Settings:
-    ledger = [(entry.path, amount(entry.tolerance) or ZERO) for entry in run.ledger or ()]
-    ages = [(type, Decimal(seconds)) for type, seconds in (run.max_age or {}).items()]
-    tools = None
-    if run.desk is not None:
-        entries = run.desk.get("tools")
-        tools = frozenset(filter(entries.get, entries) if type(entries) is dict else ())
-    own = tuple(run.volatile or ()), tuple(ledger), run.orders, tuple(ages)
-    return Settings(run.id, *own, tools)
-
-
-def outcome_fact(record: Outcome, settings: Settings) -> OutcomeFact:
-    """An outcome by itself, for a caller that tracks orders and keeps no history."""
-    fact = _UNPLACED._outcome(record, (record.id, 0, record.at, None, settings))
-    assert isinstance(fact, OutcomeFact)
-    return fact
-
-
-_UNPLACED = History("")
 
 
 def _raise_current(fact: Fact, stated: int | None) -> None:
@@ -468,11 +354,3 @@ def _raise_current(fact: Fact, stated: int | None) -> None:
 def _end(decision: DecisionLife | None, by: Fact) -> None:
     if decision is not None and decision.ended_by is None:
         decision.ended_by = by
-
-
-def content_of(response: Record) -> tuple[str, bytes]:
-    """What a repeat has in common with its first delivery."""
-    data = data_of(response)
-    return data["request_id"], fingerprint(
-        [data.get(key) for key in ("status", "output", "claims")]
-    )

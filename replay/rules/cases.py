@@ -4,6 +4,7 @@ from decimal import Decimal
 from functools import lru_cache, partial
 from typing import Generic, TypeVar
 
+from tracestore.replay.history.extracts import is_whole_answer
 from tracestore.replay.history.facts import (
     ClaimFact,
     CommitFact,
@@ -12,7 +13,6 @@ from tracestore.replay.history.facts import (
     ResponseFact,
     StateFact,
 )
-from tracestore.replay.history.fold import is_whole_answer
 from tracestore.replay.history.links import Links
 from tracestore.replay.records.models import Disposition
 from tracestore.replay.rules import sources

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from datetime import timedelta
 
+from tracestore.replay.history.extracts import UNREAD
 from tracestore.replay.history.facts import (
     CommitFact,
     Fact,
@@ -16,7 +17,6 @@ from tracestore.replay.history.facts import (
     StateFact,
     ValidationFact,
 )
-from tracestore.replay.history.fold import UNREAD
 from tracestore.replay.history.links import Links
 from tracestore.replay.history.mandate import Limits, mandate_version
 from tracestore.replay.rules import sources

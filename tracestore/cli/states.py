@@ -94,7 +94,7 @@ def print_admission(admission: Admission) -> None:
 
 
 def print_claim(claim: ClaimAdmission, role: str = "") -> None:
-    from tracestore.replay.history.fold import is_whole_answer
+    from tracestore.replay.history.extracts import is_whole_answer
     from tracestore.replay.values.times import format_time
 
     source = f"as of {format_time(claim.source_at)}" if claim.source_at else ""

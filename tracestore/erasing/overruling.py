@@ -10,8 +10,9 @@ from tracestore.erasing.payloads import Spared
 from tracestore.erasing.shared_messages import SharedMessages
 from tracestore.log.log import Log
 from tracestore.reading.agent_history import read_agent
+from tracestore.replay.history.extracts import content_of
 from tracestore.replay.history.facts import CommitFact, Fact, RequestFact, StepFact
-from tracestore.replay.history.fold import History, content_of
+from tracestore.replay.history.fold import History
 from tracestore.replay.history.links import Links
 from tracestore.replay.records.models import Record
 from tracestore.replay.rules.audit import findings_on

@@ -8,7 +8,7 @@ from tracestore.recorder.answers import Answer, Delivery, Inbox, Reply, Sent, de
 from tracestore.recorder.journal import Journal, Noted
 from tracestore.recorder.values import payload, stored
 from tracestore.recorder.waiting import Signal, Waiter
-from tracestore.replay.history.fold import OPAQUE, content_of
+from tracestore.replay.history.extracts import OPAQUE, content_of
 from tracestore.replay.records.models import ANSWERS, Claim, Response, ResponseStatus
 from tracestore.replay.records.parsing import data_of
 

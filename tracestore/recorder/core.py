@@ -26,7 +26,7 @@ from tracestore.recorder.waiting import Seconds, seconds
 from tracestore.replay.desk.model import Desk
 from tracestore.replay.desk.parsing import parse_desk
 from tracestore.replay.errors import TracestoreError
-from tracestore.replay.history.fold import settings_of
+from tracestore.replay.history.extracts import settings_of
 from tracestore.replay.records.models import LedgerEntry, Run, Validation
 
 

@@ -9,7 +9,7 @@ from tracestore.recorder.answers import Delivery, Sent
 from tracestore.recorder.calls import CallCore
 from tracestore.recorder.questions import superseded
 from tracestore.replay.errors import TracestoreError, nearest
-from tracestore.replay.history.fold import OPAQUE
+from tracestore.replay.history.extracts import OPAQUE
 from tracestore.replay.records.models import ANSWERS, Disposition, Role
 from tracestore.replay.text.wording import listed
 

@@ -6,8 +6,8 @@ from decimal import Decimal
 from typing import Any, NamedTuple, TypeAlias
 
 from tracestore.recorder import fill_ids
+from tracestore.replay.history.extracts import outcome_fact
 from tracestore.replay.history.facts import Effects, OutcomeFact, Settings
-from tracestore.replay.history.fold import outcome_fact
 from tracestore.replay.history.polls import poll_gap
 from tracestore.replay.records.models import Decision, Outcome, State
 from tracestore.replay.values.amounts import held

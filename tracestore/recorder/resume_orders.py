@@ -22,8 +22,8 @@ from tracestore.recorder.order_entries import (
 )
 from tracestore.recorder.tally import Tally
 from tracestore.replay.errors import CannotRebuild
+from tracestore.replay.history.extracts import settings_of
 from tracestore.replay.history.facts import Settings
-from tracestore.replay.history.fold import settings_of
 from tracestore.replay.records.models import ANSWERS, Record, State
 from tracestore.replay.records.outlines import read_outline
 from tracestore.replay.records.refusals import GATE

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
+from tracestore.replay.history.extracts import is_whole_answer
 from tracestore.replay.history.facts import ClaimFact, CommitFact, Fact, RequestFact, ResponseFact
-from tracestore.replay.history.fold import History, is_whole_answer
+from tracestore.replay.history.fold import History
 from tracestore.replay.records.models import Response
 from tracestore.replay.rules.admission import ClaimAdmission, admit_claim, dependencies, rule_on
 from tracestore.replay.rules.evidence import evidence, logical_result

@@ -26,7 +26,7 @@ from tracestore.importers.sources import File, listed_files, open_source, total_
 from tracestore.log.log import Log
 from tracestore.replay.desk.model import Desk, FillColumns
 from tracestore.replay.errors import Option, TracestoreError
-from tracestore.replay.history.fold import settings_of
+from tracestore.replay.history.extracts import settings_of
 from tracestore.replay.records.models import Run
 from tracestore.replay.rules.findings import Unchecked
 from tracestore.replay.rules.unchecked import REASONS, unchecked_entry

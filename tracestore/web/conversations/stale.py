@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from tracestore.replay.history.extracts import is_whole_answer
 from tracestore.replay.history.facts import (
     ClaimFact,
     CommitFact,
@@ -10,7 +11,7 @@ from tracestore.replay.history.facts import (
     RequestFact,
     ResponseFact,
 )
-from tracestore.replay.history.fold import History, is_whole_answer
+from tracestore.replay.history.fold import History
 from tracestore.replay.rules.admission import STALE, admit_claim, rule_on
 from tracestore.replay.rules.evidence import evidence
 from tracestore.replay.text.wording import listed
