@@ -174,3 +174,24 @@ def test_a_copy_whose_times_a_spreadsheet_cut_counts_once(cli, rebuild, cut, ids
 def test_a_fill_on_the_full_minute_stands_for_only_one_row_of_a_cut_copy(rebuild):
     whole, saved = [("2026-03-02T09:31:00Z", "", "", 5)], [("2026-03-02 09:31 UTC", "", "", 5)]
     assert rebuild(whole, saved * 2)["fills"] == 2
+
+
+@pytest.mark.parametrize("at", ["2026-03-02T09:31:20.25Z", "2026-03-02 09:31 UTC"])
+@pytest.mark.parametrize(
+    ("ids", "others"),
+    [(("F1", "O1"), ("", "")), (("F1", "O1"), ("F1", "")), (("F1", ""), ("", "O1"))],
+)
+def test_a_fill_whose_id_is_in_only_one_export_counts_once(cli, rebuild, at, ids, others):
+    one, other = [("2026-03-02T09:31:20.25Z", *ids, 5)], [(at, *others, 5)]
+    assert (rebuild(one, other)["fills"], held()) == (1, 65)
+    assert rebuild(other, one, other)["appended"] == 0
+    with Store("traces.db") as store:
+        [fill] = (record for record in store.records("new") if record.kind == "outcome")
+    assert (fill.fill_id, fill.order_id) == ("F1", "O1")
+    assert json.loads(cli("audit", "--json").stdout)["findings"] == []
+
+
+def test_a_row_with_an_id_stands_for_only_one_row_without(rebuild):
+    named = [(5, "F1", "O1", 5), (5, "F2", "O1", 5), (9, "F3", "O2", 5)]
+    partly = [(5, "F1", "O1", 5), (5, "", "", 5), (5, "", "", 5), (9, "", "O3", 5)]
+    assert (rebuild(named, partly)["fills"], held()) == (5, 85)

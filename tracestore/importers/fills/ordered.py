@@ -7,6 +7,7 @@ from itertools import groupby
 from operator import itemgetter
 
 from tracestore.importers.fills.export import Fill
+from tracestore.importers.fills.twins import MINUTE_S, Listing, share_ids
 from tracestore.importers.scratch import Scratch
 from tracestore.replay.values.codec import dumps, loads
 
@@ -25,13 +26,17 @@ ORDER BY at, length(id), id, order_id, lower(effects), effects, step
 _INDEX = "CREATE INDEX IF NOT EXISTS alike ON read (id, order_id, lower(effects), at)"
 _ALIKE = """other.id = one.id AND other.order_id = one.order_id
 AND lower(other.effects) = one.lowered"""
-# A spreadsheet saves a time without its seconds, or without their fraction.
+_SOME_LACK_IDS = f"""
+SELECT json_group_array(json_array(rowid, source, at, step, id, order_id)) FROM read
+GROUP BY at / {MINUTE_S * 10**6}, lower(effects) HAVING min(source) < max(source)
+AND ((min(id) = '' AND max(id) != '') OR (min(order_id) = '' AND max(order_id) != ''))
+"""
 _CUT_COPIES = f"""
 DELETE FROM read WHERE rowid IN (
     SELECT place FROM (
         SELECT *, rowid AS place, lower(effects) AS lowered,
             row_number() OVER (PARTITION BY source, at, id, order_id, lower(effects)) AS copy
-        FROM read WHERE at % 1000000 = 0 AND step <= 60
+        FROM read WHERE at % 1000000 = 0 AND step <= {MINUTE_S}
     ) AS one WHERE copy <= (
         SELECT count(*) FROM read AS other WHERE {_ALIKE} AND other.source != one.source
         AND other.at > one.at AND other.at < one.at + one.step * 1000000
@@ -102,10 +107,20 @@ class OrderedFills(Scratch):
 
     def sort(self) -> None:
         if self._db.execute("SELECT min(source) < max(source) FROM read").fetchone()[0]:
+            self._share_ids()
             self._db.execute(_INDEX)
             self.overlapping += self._db.execute(_CUT_COPIES).rowcount
         self._db.executemany("INSERT INTO fills VALUES (?, ?, ?, ?, ?)", self._distinct())
         self._db.executescript(_REPEATED)
+
+    def _share_ids(self) -> None:
+        self._db.execute(f"CREATE TABLE mixed AS {_SOME_LACK_IDS}")
+        changes = (
+            (row.id, row.order_id, row.place)
+            for (rows,) in self._db.execute("SELECT * FROM mixed")
+            for row in share_ids(Listing(*one) for one in sorted(loads(rows)))
+        )
+        self._db.executemany("UPDATE read SET id = ?, order_id = ? WHERE rowid = ?", changes)
 
     def _distinct(self) -> Iterator[tuple[int, str, str, str, int]]:
         """Equal rows of one source all stay. Of equal rows in several, as many as any one has."""
