@@ -227,3 +227,11 @@ def test_the_audit_names_the_attributes_that_would_let_it_check():
         reasons = " ".join(gap.reason for gap in store.audit().unchecked)
     for name in ("state", "snapshot_version", "depends_on", "uses", "action"):
         assert f"`tracestore.{name}`" in reasons
+
+
+@pytest.mark.parametrize("escaped", [True, "True", False, "False", None])
+def test_a_run_with_no_status_has_crashed_if_an_exception_left_it(escaped):
+    raised = {"exception.message": "no route", "exception.escaped": escaped}
+    end = converted(span(1, AGENT, events=[event("exception", 2, raised)]))[-1]
+    crashed = ("abandoned", {"error": "no route"})
+    assert ((end.get("phase"), end.get("meta")) == crashed) is (escaped in (True, "True"))

@@ -38,6 +38,8 @@ class Conversion:
     ) -> None:
         self.reading, self.above = reading, above
         self.error = statuses.failure_of(span.attributes) if span.error is None else span.error
+        if self.error is None and kind == "decision" and statuses.has_crashed(span):
+            self.error = ""
         # A chain's span is a step of its run, unless it says that it is a decision.
         self.overruled = PREFIX + "kind" in span.attributes and is_step(span.attributes)
         self.span, self.kind, self.key, self.renamed = span, kind, span.key, agent

@@ -2,7 +2,7 @@
 
 import re
 
-from tracestore.importers.otlp.spans import Attributes
+from tracestore.importers.otlp.spans import Attributes, Span
 from tracestore.replay.records.models import ResponseStatus
 from tracestore.replay.values.codec import Json
 
@@ -22,6 +22,15 @@ def failure_of(attributes: Attributes) -> str | None:
         return str(kind)
     marked = (name for name, value in _FAILED.items() if attributes.get(name) == value)
     return next((f"{name} is {_FAILED[name]}" for name in marked), None)
+
+
+def has_crashed(span: Span) -> bool:
+    """Whether an exception left the span. Any other that it records may have been handled."""
+    return any(
+        str(event.attributes.get("exception.escaped")).lower() == "true"
+        for event in span.events
+        if event.name == "exception"
+    )
 
 
 def tool_status(attributes: Attributes, output: Json, scope: Json) -> ResponseStatus:
