@@ -66,6 +66,17 @@ def loads(text: str | bytes) -> Json:
         raise InvalidJson(_TOO_LONG) from None
 
 
+def decoded(value: Json) -> Json:
+    """The data in a string of JSON. Anything else stays as it is, and so does broken JSON."""
+    if type(value) is not str:
+        return value
+    try:
+        data = loads(value)
+    except InvalidJson:
+        return value
+    return value if deeper_than(data, MAX_DEPTH) else data
+
+
 def encode(value: Any) -> bytes:
     """Compact UTF-8 JSON for exact values, records, dataclasses and times."""
     try:

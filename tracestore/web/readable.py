@@ -2,7 +2,11 @@
 
 from collections.abc import Iterator
 
-from tracestore.replay.values.codec import MAX_DEPTH, InvalidJson, Json, deeper_than, dumps, loads
+from tracestore.replay.values.codec import (
+    Json,
+    decoded,
+    dumps,
+)
 
 _LINE = 72
 _MOST_INDENTS = 12
@@ -10,13 +14,8 @@ _MOST_INDENTS = 12
 
 def unpacked(value: Json) -> Json:
     """The object or array that a text spells, as tools return their results. Otherwise `value`."""
-    if type(value) is not str or value.lstrip()[:1] not in ("{", "["):
-        return value
-    try:
-        data = loads(value)
-    except InvalidJson:
-        return value
-    return value if deeper_than(data, MAX_DEPTH) else data
+    is_nested = type(value) is str and value.lstrip()[:1] in ("{", "[")
+    return decoded(value) if is_nested else value
 
 
 def readable(value: Json) -> str:

@@ -14,7 +14,6 @@ from tracestore.importers.transcripts.messages import (
     as_text,
     blocks_of,
     call_of,
-    decoded,
     exit_status,
     objects,
     role_of,
@@ -23,7 +22,7 @@ from tracestore.importers.transcripts.messages import (
     type_of,
 )
 from tracestore.importers.transcripts.reader import Transcript
-from tracestore.replay.values.codec import Json
+from tracestore.replay.values.codec import Json, decoded
 
 _DELTAS = ("text", "thinking", "partial_json", "content")
 _CUT_SHORT = (

@@ -13,14 +13,13 @@ from tracestore.importers.transcripts.messages import (
     as_text,
     blocks_of,
     call_of,
-    decoded,
     objects,
     role_of,
     stream_events,
     text_of,
 )
 from tracestore.importers.transcripts.reader import Transcript
-from tracestore.replay.values.codec import Json
+from tracestore.replay.values.codec import Json, decoded
 
 _OWN_BLOCKS = ("toolUse", "toolResult", "reasoningContent")
 _WHOLE = (None, "end_turn", "tool_use", "stop_sequence")

@@ -7,7 +7,11 @@ from typing import NamedTuple
 
 from tracestore.replay.errors import InvalidRecord
 from tracestore.replay.records.models import ResponseStatus
-from tracestore.replay.values.codec import MAX_DEPTH, InvalidJson, Json, deeper_than, dumps, loads
+from tracestore.replay.values.codec import (
+    Json,
+    decoded,
+    dumps,
+)
 from tracestore.replay.values.comparison import fingerprint
 from tracestore.replay.values.pointers import child
 
@@ -176,17 +180,6 @@ def first_of(item: Data, *names: str) -> Json:
 
 def type_of(item: Json) -> str:
     return as_text(as_object(item).get("type"))
-
-
-def decoded(value: Json) -> Json:
-    """The data in a string of JSON. Models also write broken JSON, which stays as it is."""
-    if type(value) is not str:
-        return value
-    try:
-        data = loads(value)
-    except InvalidJson:
-        return value
-    return value if deeper_than(data, MAX_DEPTH) else data
 
 
 def call_of(id: Json, tool: Json, input: Json, *, hosted: bool = False) -> ToolCall:

@@ -12,7 +12,6 @@ from tracestore.importers.transcripts.messages import (
     as_text,
     blocks_of,
     call_of,
-    decoded,
     first_of,
     objects,
     role_of,
@@ -22,7 +21,7 @@ from tracestore.importers.transcripts.messages import (
 )
 from tracestore.importers.transcripts.openai_results import result_of
 from tracestore.importers.transcripts.reader import Transcript
-from tracestore.replay.values.codec import Json
+from tracestore.replay.values.codec import Json, decoded
 
 _INPUTS = ("arguments", "input", "action", "actions", "operation", "queries", "code", "args")
 _OUTPUTS = ("output", "outputs", "results", "result", "tools", "error")

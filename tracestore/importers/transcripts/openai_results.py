@@ -10,14 +10,13 @@ from tracestore.importers.transcripts.messages import (
     as_object,
     as_text,
     blocks_of,
-    decoded,
     exit_status,
     objects,
     text_of,
     type_of,
 )
 from tracestore.replay.records.models import ResponseStatus
-from tracestore.replay.values.codec import Json
+from tracestore.replay.values.codec import Json, decoded
 
 _TIMED_OUT = 124
 """The exit code that Codex gives a command which it has stopped."""

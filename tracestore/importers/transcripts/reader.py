@@ -1,10 +1,9 @@
 """The shapes that transcripts come in: messages, objects that hold them, and logged exchanges."""
 
-import re
 from abc import abstractmethod
 from collections import Counter, OrderedDict
 from collections.abc import Iterable, Iterator
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import ClassVar
 
 from tracestore.importers.documents import Bad, Document
@@ -18,10 +17,17 @@ from tracestore.importers.formats import (
     format_named,
 )
 from tracestore.importers.transcripts.conversations import AGENT, Conversation
+from tracestore.importers.transcripts.envelopes import (
+    NAMES,
+    about,
+    body_of,
+    conversation_name,
+    pair_in,
+    time_of,
+)
 from tracestore.importers.transcripts.messages import (
     ASIDE,
     ASSISTANT,
-    ROLES,
     SYSTEM,
     Data,
     Message,
@@ -29,9 +35,6 @@ from tracestore.importers.transcripts.messages import (
     ToolCall,
     ToolResult,
     as_object,
-    as_text,
-    blocks_of,
-    decoded,
     first_of,
     is_message,
     message_lists,
@@ -41,23 +44,17 @@ from tracestore.importers.transcripts.messages import (
     unwrapped,
 )
 from tracestore.importers.transcripts.places import REMEMBERED, Exchange, Places
-from tracestore.replay.errors import Fault, InvalidRecord, Option, located
+from tracestore.importers.transcripts.unread import Unread
+from tracestore.replay.errors import InvalidRecord, Option, located
 from tracestore.replay.text.wording import listed, shown
-from tracestore.replay.values.codec import Json
+from tracestore.replay.values.codec import Json, decoded
 from tracestore.replay.values.pointers import value_at
-from tracestore.replay.values.times import parse_time
 
-_NAMES = ("conversation_id", "conversationId", "session_id", "sessionId", "thread_id", "chat_id")
-_TIMES = ("timestamp", "created_at", "createdAt", "created", "time")
 _UNREPLIED = "messages that no reply follows yet"
 _REPEATING_EVENTS = ("compacted", "progress")
 """Lines of Codex and Claude Code that hold copies of messages which the log has elsewhere."""
 _BREAKING_EVENTS = ("turn_aborted", "error")
 """Codex's events that end a turn with no answer."""
-_SPEAKS_OF_CALL = re.compile(
-    r"(?i)(tool|function)[-_.]?(call|use|invocation|request)s?$|^tool-(?!result)"
-).search
-_MOST_NAMED = 20
 
 
 class Transcript(Format):
@@ -77,11 +74,8 @@ class Transcript(Format):
         self._places = Places()
         self._given: Counter[str] = Counter()
         """How many records of each kind the file has given."""
-        self._last = Document(0, 0, None)
         self._stray: Bad | None = None
-        self._unread: dict[str, Document] = {}
-        """What the file held that gave nothing, with the first place of each."""
-        self._lost_calls: dict[str, Document] = {}
+        self._unread = Unread(self.passed_over)
 
     @staticmethod
     @abstractmethod
@@ -114,21 +108,21 @@ class Transcript(Format):
     ) -> Message:
         """An assistant's message. `other` holds the blocks that are none of the rest."""
         self.passed_over["blocks of unknown type (kept in `meta`)"] += len(other)
-        self._note_lost_calls(other)
+        self._unread.note_calls(other)
         notes = {name: note for name, note in [("reasoning", reasoning), ("other", other)] if note}
         return Message(ASSISTANT, "".join(filter(None, texts)), calls, results, notes)
 
     @classmethod
     def recognises(cls, value: Json) -> bool:
-        item = _pair_in(as_object(value))
-        request, response = _body(item.get("request")), _body(item.get("response"))
+        item = pair_in(as_object(value))
+        request, response = body_of(item.get("request")), body_of(item.get("response"))
         found = message_lists({**item, "request": request})
         lists = [value] if type(value) is list else [messages for _, messages in found]
         parts = [unwrapped(item), as_object(response), *(stream_events(response) or ())]
         return any(map(cls.marks, parts + [one for found in lists for one in objects(found)]))
 
     def records(self, document: Document) -> Iterable[Found | NoCall]:
-        self._last = document
+        self._unread.place = document
         ended = self._end_loose() if document.item == 1 else []
         yield from self._found(ended)
         try:
@@ -140,27 +134,12 @@ class Transcript(Format):
     def held_back(self) -> Iterator[Found | NoCall | Bad]:
         """The last reply of a log, and a refusal if the file's meaning was missed."""
         yield from self._found(self._end_loose())
-        if not self._given and (self._lost_calls or self._unread):
+        if self._unread and not self._given:
             self.understood = False
-        if self._lost_calls and not self._given["request"]:
-            yield self._refusal(
-                self._lost_calls,
-                "every tool call would be lost, as the calls are in {}, which is no part of "
-                f"{self.description}. Rewrite them as that provider's API spells them.",
-            )
-        elif self._unread and not self._given:
-            yield self._refusal(
-                self._unread,
-                "nothing in this file gives a record. It holds {}. A transcript needs replies "
-                f"with the role `assistant`, spelt as in {self.description}.",
-            )
+        if refusal := self._unread.refusal(self._given, self.description):
+            yield refusal
         elif self._stray and not self.understood:
             yield self._stray
-
-    @staticmethod
-    def _refusal(seen: dict[str, Document], reason: str) -> Bad:
-        line, item, value = next(iter(seen.values()))
-        return Bad(line, item, reason.format(listed(seen)), value)
 
     def _found(self, records: list[Data | NoCall]) -> Iterator[Found | NoCall]:
         for record in records:
@@ -168,22 +147,7 @@ class Transcript(Format):
                 yield record
             else:
                 self._given[record["kind"]] += 1
-                yield Found(self._last.line, self._last.item, record)
-
-    def _note(self, seen: dict[str, Document], what: str) -> None:
-        if len(seen) < _MOST_NAMED:
-            seen.setdefault(what, self._last)
-
-    def _note_lost_calls(self, blocks: list[Json], fields: Iterable[str] = ()) -> None:
-        """Count the blocks and the fields of a message that seem to hold a call and are unread."""
-        places = [f"the field {shown(name)}" for name in fields if _SPEAKS_OF_CALL(name)]
-        for block in objects(blocks):
-            names = [type_of(block)] if "type" in block else list(block)
-            places += [f"blocks of type {shown(name)}" for name in names if _SPEAKS_OF_CALL(name)]
-        for place in places:
-            self._note(self._lost_calls, place)
-            named = place if place in self._lost_calls else "other places"
-            self.passed_over[f"tool calls that could not be read, in {named}"] += 1
+                yield Found(self._unread.place.line, self._unread.place.item, record)
 
     def _end_loose(self) -> list[Data | NoCall]:
         ended = [record for one in self._loose.values() for record in self._end(one)]
@@ -196,12 +160,12 @@ class Transcript(Format):
         return [*conversation.settle(), *(NoCall(agent, id) for id in conversation.no_calls)]
 
     def _convert(self, value: Json) -> Iterator[Data | NoCall]:
-        holder = _pair_in(as_object(value))
-        request = as_object(_body(holder.get("request"))) or holder
+        holder = pair_in(as_object(value))
+        request = as_object(body_of(holder.get("request"))) or holder
         items = value if type(value) is list else self._held(holder, request)
         if items is not None:
             if not items and "response" not in holder:
-                self._note(self._unread, "an empty list of messages")
+                self._unread.note("an empty list of messages")
             yield from self._exchange(holder, request, items)
         elif is_message(inner := unwrapped(holder)):
             yield from self._line(holder, self._message(inner, holder))
@@ -215,16 +179,17 @@ class Transcript(Format):
                 raise InvalidRecord(reason)
             # Logs of sessions hold events of many types between their messages.
             self.passed_over["events that are no message"] += 1
-            self._note_lost_calls([holder])
-            self._stray = self._stray or Bad(self._last.line, self._last.item, reason, value)
+            self._unread.note_calls([holder])
+            line, item, _ = self._unread.place
+            self._stray = self._stray or Bad(line, item, reason, value)
             return
         self.understood = True
 
     def _line(self, holder: Data, message: Message) -> Iterator[Data | NoCall]:
         """A message that stands by itself, in the conversation that its line names."""
-        name = as_text(first_of(holder, *_NAMES))
+        name = conversation_name(holder)
         if name not in self._loose:
-            self._loose[name] = Conversation(name, _about(holder, _NAMES))
+            self._loose[name] = Conversation(name, about(holder, NAMES))
         self._loose.move_to_end(name)
         yield from self._loose[name].add(message)
         if len(self._loose) > REMEMBERED:
@@ -267,29 +232,13 @@ class Transcript(Format):
         if message.role == ASSISTANT and wrapper.get("isApiErrorMessage") is True:
             # Claude Code writes a failed request as if the model had said the error.
             message.error = wrapper.get("error") or message.content
-        self._note_unread(message, item)
+        self._unread.note_rest(message, item)
         if message.role == ASSISTANT and message.in_ids and not message.has_substance:
             if message.cut or message.error:
                 message.own_key = [message.reply, message.cut, message.error]
             else:
                 return Message(ASIDE, message.notes.get("reasoning") or message.notes.get("other"))
         return message
-
-    def _note_unread(self, message: Message, item: Data) -> None:
-        if not message.calls and message.role not in (ASIDE, SYSTEM, "user", "tool"):
-            fields = {**as_object(item.get("additional_kwargs")), **item}
-            blocks = [] if message.role == ASSISTANT else blocks_of(message.content)
-            if "content" not in item and not message.has_substance:
-                blocks = blocks_of(item.get("parts"))
-            self._note_lost_calls(blocks, [name for name, value in fields.items() if value])
-        if message.role not in ROLES:
-            self.passed_over["messages of unknown role (kept in `meta`)"] += 1
-            self._note(self._unread, f"messages with the role {shown(message.role)}")
-        elif message.role == ASIDE and "type" in item:
-            self._note(self._unread, f"items of type {shown(type_of(item))}")
-            self._note_lost_calls([{"type": item["type"]}])
-        elif not message.has_substance:
-            self._note(self._unread, f"messages with only {listed(map(shown, item))}")
 
     def _refuse_rival(self, item: Data) -> None:
         if not self.marks(item):
@@ -298,22 +247,11 @@ class Transcript(Format):
                     raise OtherFormat.named(name, type(self))
 
     def _time(self, item: Data) -> datetime | None:
-        for name in _TIMES:
-            if item.get(name) is None:
-                continue
-            try:
-                parse_time(item[name], UTC)
-            except ValueError:
-                continue  # Such as a duration, or a mock's `"created": 0`.
-            try:
-                return parse_time(item[name], self.options.timezone)
-            except ValueError as error:
-                raise InvalidRecord(Fault.of(error, f"`{name}`")) from None
-        return None
+        return time_of(item, self.options.timezone)
 
     def _exchange(self, holder: Data, request: Data, items: list[Json]) -> Iterator[Data | NoCall]:
         """A list of messages, and the response to them if it was logged."""
-        history, response = [], _body(holder.get("response"))
+        history, response = [], body_of(holder.get("response"))
         if system := self.system(request):
             history.append(Message(SYSTEM, system))
         for number, item in enumerate(self.history(items, response), 1):
@@ -322,8 +260,8 @@ class Transcript(Format):
             except InvalidRecord as error:
                 raise located(error, f"message {number}") from None
         reply_id, replies = self._replies(holder, response)
-        name = as_text(first_of(holder, *_NAMES))
-        fresh = Conversation(name, _about(holder, holder.keys() - {"response"}))
+        name = conversation_name(holder)
+        fresh = Conversation(name, about(holder, holder.keys() - {"response"}))
         if replies and replies[0].replied_at and not any(one.at for one in history):
             fresh.start_before(replies[0].replied_at, len(history))
         exchange = Exchange.of(name, request, history, replies if "response" in holder else None)
@@ -357,7 +295,7 @@ class Transcript(Format):
         if not spoken:
             self.passed_over["responses with no reply, such as errors"] += 1
             keys = listed(map(shown, as_object(response))) or "text"
-            self._note(self._unread, f"responses with no reply, but {keys}")
+            self._unread.note(f"responses with no reply, but {keys}")
             return fields.get("id"), []
         for message in replies:
             message.at, message.replied_at, message.reply = None, at, this_reply
@@ -381,27 +319,3 @@ def _break_off(replies: list[Message], cut: Json, error: Json) -> None:
     elif last.calls and not last.results and type(last.calls[-1].input) is str:
         # Arguments that stayed text are no valid JSON.
         last.calls[-1] = last.calls[-1]._replace(unrun=True)
-
-
-def _about(holder: Data, names: Iterable[str]) -> Data:
-    """Those of these fields that are short, such as a task's id or its reward."""
-    return {
-        name: value
-        for name in sorted(names)
-        if not isinstance(value := holder.get(name), dict | list | None)
-        and len(as_text(value)) <= 200
-    }
-
-
-def _pair_in(holder: Data) -> Data:
-    """An entry of Bedrock's invocation log as a pair. Any other object stays as it is."""
-    if (request := as_object(holder.get("input")).get("inputBodyJson")) is None:
-        return holder
-    response = as_object(holder.get("output")).get("outputBodyJson")
-    return {**_about(holder, holder), "request": request, "response": response}
-
-
-def _body(logged: Json) -> Json:
-    """A request or response as loggers keep it: itself, as text, or as a `body` beside headers."""
-    logged = decoded(logged)
-    return decoded(logged["body"]) if type(logged) is dict and "body" in logged else logged
