@@ -69,7 +69,7 @@ class Exposure:
     ) -> tuple[list[Breach], list[Unreadable]]:
         """The limits that `effects` would break, and the values that kept one from being judged."""
         breaches, doubts = [], []
-        for limit, own in self._pressed(limits, effects):
+        for limit, own in self.pressed(limits, effects):
             try:
                 if breach := self._breach(limit, own):
                     breaches.append(breach)
@@ -83,13 +83,29 @@ class Exposure:
         """What the state alone gives, at the prices of another state if that is given."""
         priced = self if prices is None else Exposure(prices)
         pointers = self.members(limit) if limit.total else [pointer]
-        values = [priced._valued(limit, at, self._quantity(at)) for at in pointers]
-        return _sum(map(Decimal.copy_abs, values) if limit.total == "gross" else values)
+        return _together(limit, [priced._valued(limit, at, self._quantity(at)) for at in pointers])
+
+    def share(self, limit: Limit, pointer: str) -> Decimal:
+        """What one position adds to the `measure`."""
+        return _together(limit, [self._valued(limit, pointer, self._quantity(pointer))])
+
+    def reach(self, limit: Limit, pointer: str, way: Decimal) -> Decimal:
+        """The `measure` with what is pending, as it counts for an order that goes `way`."""
+        if limit.total != "gross":
+            return self._reach(limit, [pointer], way)[1]
+        pending = self._pending_at(None)
+        pointers = (*self.members(limit), *self._with_pending(limit, pending))
+        return self._size(limit, {at: self._far_end(pending, at)[0] for at in pointers})
+
+    def order_size(self, limit: Limit, own: dict[str, Decimal]) -> tuple[Decimal, bool]:
+        """Under a limit on one order: the size of these effects, and whether they break it."""
+        values = [self._valued(limit, pointer, effect) for pointer, effect in own.items()]
+        return _together(limit, values), self._breach(limit, own) is not None
 
     def members(self, limit: Limit) -> list[str]:
         return [pointer for pointer, _, _ in moved(limit.path, MISSING, self._state)]
 
-    def _pressed(
+    def pressed(
         self, limits: Limits, effects: dict[str, Decimal]
     ) -> Iterator[tuple[Limit, dict[str, Decimal]]]:
         """Each limit with the effects that it takes together."""
@@ -113,16 +129,24 @@ class Exposure:
         alone = total = ZERO
         counted: list[tuple[Key, Hold]] = []
         if not limit.per_order:
-            alone = total = self._quantity(first) if limit.is_plain else self.measure(limit, first)
-            pending = self._pending_at(None if limit.total else own)
-            for pointer in self._with_pending(limit, pending) if pending else ():
-                way = effect if self._price(limit, pointer) >= 0 else effect.copy_negate()
-                holds = _toward(pending, pointer, way)
-                counted += holds
-                total = EXACT.add(total, self._valued(limit, pointer, _total(holds)))
+            alone, total, counted = self._reach(limit, own, effect)
         total = EXACT.add(total, effect)
         how = limit.above(total) if effect > 0 else limit.below(total)
         return Breach(limit, first, alone, effect, total, how, tuple(counted)) if how else None
+
+    def _reach(
+        self, limit: Limit, own: Iterable[str], effect: Decimal
+    ) -> tuple[Decimal, Decimal, list[tuple[Key, Hold]]]:
+        """What the state alone gives, the same with what is pending, and what that is."""
+        first = next(iter(own))
+        alone = total = self._quantity(first) if limit.is_plain else self.measure(limit, first)
+        pending, counted = self._pending_at(None if limit.total else own), []
+        for pointer in self._with_pending(limit, pending) if pending else ():
+            way = effect if self._price(limit, pointer) >= 0 else effect.copy_negate()
+            holds = _toward(pending, pointer, way)
+            counted += holds
+            total = EXACT.add(total, self._valued(limit, pointer, _total(holds)))
+        return alone, total, counted
 
     def _doubt_zero_price(self, limit: Limit, own: dict[str, Decimal]) -> None:
         """A price of 0 is what a feed gives for none, and would let a position grow unchecked."""
@@ -142,7 +166,7 @@ class Exposure:
             if limit.total != "gross" and all(bound is None for bound in bounds):
                 return ZERO
             raise
-        return _sum(map(Decimal.copy_abs, values) if limit.total == "gross" else values)
+        return _together(limit, values)
 
     def _gross(self, limit: Limit, own: dict[str, Decimal]) -> Breach | None:
         """A position counts at the larger size that its open buys or its open sales could give.
@@ -160,8 +184,7 @@ class Exposure:
             return None
         for at in (*self.members(limit), *self._with_pending(limit, pending)):
             if at not in ends:
-                both = (self._end(pending, at, way) for way in (ONE, -ONE))
-                ends[at] = max(both, key=lambda end: end[0].copy_abs())
+                ends[at] = self._far_end(pending, at)
                 sizes[at] = ends[at][0]
         if (how := limit.above(total := self._size(limit, sizes))) is None:
             return None
@@ -174,6 +197,10 @@ class Exposure:
         """Where a position would be with all that is pending in one direction."""
         holds = _toward(pending, pointer, way)
         return EXACT.add(self._quantity(pointer), _total(holds)), holds
+
+    def _far_end(self, pending: Pending, pointer: str) -> tuple[Decimal, list[tuple[Key, Hold]]]:
+        both = (self._end(pending, pointer, way) for way in (ONE, -ONE))
+        return max(both, key=lambda end: end[0].copy_abs())
 
     def _size(self, limit: Limit, sizes: dict[str, Decimal]) -> Decimal:
         return _sum(self._valued(limit, at, size).copy_abs() for at, size in sizes.items())
@@ -212,6 +239,10 @@ def _toward(pending: Pending, pointer: str, way: Decimal) -> list[tuple[Key, Hol
     ahead = [(key, pending[key]) for key in keys if key in pending]
     ahead = [(key, hold) for key, hold in ahead if same_sign(hold.total, way)]
     return [*holds, max(ahead, key=lambda one: one[1].total.copy_abs())] if ahead else holds
+
+
+def _together(limit: Limit, values: list[Decimal]) -> Decimal:
+    return _sum(map(Decimal.copy_abs, values) if limit.total == "gross" else values)
 
 
 def _total(holds: list[tuple[Key, Hold]]) -> Decimal:

@@ -167,7 +167,7 @@ def test_a_refused_order_is_told(get, tmp_path):
     html = get(link(get("/agent", agent="trader", **{"with": "incidents"}), "What do we hold"))
     assert text_of(html).count("It was told: [STALE: it shows 60") == 1
     assert "Order refused place_order /positions/ACME +40" in text_of(html)
-    assert "1 incident among 1 agent, 1 of them blocked" in text_of(get("/"))
+    assert "1 incident, 1 of them blocked, among 1 agent" in text_of(get("/"))
 
 
 def test_erased_payloads_are_shown_as_erased(get, store, chats, tmp_path):

@@ -16,6 +16,23 @@ def late(agent="desk-1", commit="c1", **answer):
     return trace.fill().set(3, "/portfolio/X", 21, outcome_ids=["x1"])
 
 
+def priced():
+    """Limits of every kind. The second order is too large, and the third is still open."""
+    each, prices = {"path": "/portfolio/*"}, {"price": "/market/*"}
+    limits = [
+        {**each, "max": 100},
+        {**each, **prices, "max": 3000},
+        {**each, **prices, "total": "gross", "max": 5000},
+        {**each, "total": "net", "min": -20, "max": 40},
+        {**each, "per_order": True, "min": -10, "max": 10},
+    ]
+    state = {"portfolio": {"X": 10, "Y": -20}, "market": {"X": 100, "Y": 100}}
+    trace = Trace().run(orders=True).snapshot(1, {**state, "mandate": {"limits": limits}})
+    trace.commit(buy=3).fill().set(2, "/portfolio/X", 13, outcome_ids=["x1"])
+    trace.commit("c2", "d2", buy=12).fill("x2", "d2").set(3, "/portfolio/X", 25, outcome_ids=["x2"])
+    return trace.set(4, "/market/X", 132).commit("c3", "d3", buy=4)
+
+
 def broken():
     """A lost version, lost records, and links that lead nowhere."""
     trace = Trace().snapshot(1).ask().set(2, "/portfolio/X", 12).set(4, "/portfolio/X", 16)

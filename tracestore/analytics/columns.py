@@ -195,6 +195,10 @@ class LimitUsageRow(ViewRow):
     breached: bool
     until_version: int | None
     until_ts: datetime | None
+    position_pointer: str | None
+    limit_price: str | None
+    limit_total: str | None
+    commit_id: str | None
 
 
 class FindingRow(ViewRow):

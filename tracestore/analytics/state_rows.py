@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 from decimal import Context, Decimal
+from itertools import chain
 
 from tracestore.analytics.columns import JsonText, LimitUsageRow, StateChangeRow, json_text
 from tracestore.analytics.decision_rows import decision_of
 from tracestore.analytics.replayed import Replayed, rounded
-from tracestore.replay.history.facts import StateFact
+from tracestore.replay.explain.gauges import Gauge, Meter, order_sizes
+from tracestore.replay.history.facts import CommitFact, Fact, StateFact
 from tracestore.replay.history.mandate import Limit, Limits
 from tracestore.replay.values.amounts import EXACT, ZERO, amount
 from tracestore.replay.values.codec import Json
@@ -67,9 +69,19 @@ def _delta(change: Change) -> float | None:
 
 
 def limit_usage(agent: Replayed) -> Iterator[LimitUsageRow]:
+    yield from _stretches(agent)
+    for commit in agent.each(CommitFact):
+        for gauge, size, breached in order_sizes(agent.history, commit):
+            row = _usage(agent, commit, commit.current or 0, gauge, size)
+            row.breached, row.commit_id = breached, commit.id
+            row.until_version, row.until_ts = row.state_version, commit.at
+            yield row
+
+
+def _stretches(agent: Replayed) -> Iterator[LimitUsageRow]:
     """A row for each stretch of versions over which one amount stood under one limit."""
-    states = agent.history.states
-    standing: dict[tuple[Limit, str], LimitUsageRow] = {}
+    states, meter = agent.history.states, Meter()
+    standing: dict[Gauge, LimitUsageRow] = {}
     before: Json = MISSING
     limits = Limits(None)
     by_root: dict[str, list[Limit]] = {}
@@ -80,13 +92,14 @@ def limit_usage(agent: Replayed) -> Iterator[LimitUsageRow]:
         if not equal(old_limits.stated, limits.stated):
             stays = set(limits.all)
             added, by_root = stays.difference(old_limits.all), _by_root(limits)
-            for key in [key for key in standing if key[0] not in stays]:
+            for key in [key for key in standing if key.limit.is_plain and key.limit not in stays]:
                 yield _ended(standing.pop(key), fact)
-        for limit, pointer, value in _moves(by_root, added, before, after):
-            if row := standing.pop((limit, pointer), None):
+        moves = _moves(by_root, added, before, after)
+        for gauge, value in chain(moves, meter.read(limits.derived, after)):
+            if row := standing.pop(gauge, None):
                 yield _ended(row, fact)
             if value is not None:
-                standing[limit, pointer] = _usage(agent, fact, limit, pointer, value)
+                standing[gauge] = _usage(agent, fact, version, gauge, value)
         before = after
     yield from standing.values()
 
@@ -101,15 +114,15 @@ def _by_root(limits: Limits) -> dict[str, list[Limit]]:
 
 def _moves(
     by_root: dict[str, list[Limit]], added: set[Limit], before: Json, after: Json
-) -> Iterator[tuple[Limit, str, Decimal | None]]:
-    """Each amount that is new under a limit, or None where one has gone."""
+) -> Iterator[tuple[Gauge, Decimal | None]]:
+    """Each amount that is new under a plain limit, or None where one has gone."""
     for root, limits in by_root.items():
         if added or root == "*" or member(before, root) is not member(after, root):
             for limit in limits:
                 since = MISSING if added and limit in added else before
                 for pointer, old, new in moved(limit.path, since, after):
                     if (value := amount(new)) != amount(old):
-                        yield limit, pointer, value
+                        yield Gauge(limit, pointer), value
 
 
 def _ended(row: LimitUsageRow, by: StateFact) -> LimitUsageRow:
@@ -118,8 +131,9 @@ def _ended(row: LimitUsageRow, by: StateFact) -> LimitUsageRow:
 
 
 def _usage(
-    agent: Replayed, fact: StateFact, limit: Limit, pointer: str, value: Decimal
+    agent: Replayed, fact: Fact, version: int, gauge: Gauge, value: Decimal
 ) -> LimitUsageRow:
+    limit = gauge.limit
     # A short position uses up a negative `min` as a long one does a positive `max`.
     bound = limit.min if value < 0 else limit.max
     used = None
@@ -127,8 +141,8 @@ def _usage(
         used = rounded(_RATIO.divide(value, bound))
     return LimitUsageRow(
         *agent.place(fact),
-        state_version=fact.version,
-        pointer=pointer,
+        state_version=version,
+        pointer=gauge.name,
         limit_path=limit.path,
         amount=rounded(value),
         amount_text=f"{value:f}",
@@ -138,4 +152,8 @@ def _usage(
         breached=limit.broken_by(value) is not None,
         until_version=None,
         until_ts=None,
+        position_pointer=None if limit.total else gauge.pointer,
+        limit_price=limit.price,
+        limit_total=limit.total,
+        commit_id=None,
     )

@@ -7,6 +7,7 @@ from itertools import islice
 
 from tracestore.replay.explain.aftermath import aftermath
 from tracestore.replay.explain.causes import written_from
+from tracestore.replay.explain.gauges import Gauge, Meter
 from tracestore.replay.history.facts import CommitFact, Fact, OutcomeFact, RequestFact, StateFact
 from tracestore.replay.history.fold import History
 from tracestore.replay.history.links import Links
@@ -70,6 +71,8 @@ class Belief:
     doubt: str = ""
     pointer: str | None = None
     ghost: Ghost | None = None
+    gauge: str | None = None
+    """The name of what the row measures, if that is not the amount at `pointer`."""
 
 
 def beliefs(links: Links, commit: CommitFact | None, findings: list[Finding]) -> list[Belief]:
@@ -88,15 +91,26 @@ def beliefs(links: Links, commit: CommitFact | None, findings: list[Finding]) ->
 
 def pointers_at_issue(links: Links, rows: list[Belief], facts: list[Fact]) -> list[str]:
     """The values to watch: those past a limit, those mistaken, then those that `facts` change."""
-    broken, changed = [], []
+    broken: list[str] = []
+    changed: list[str] = []
     for fact in facts:
         if isinstance(fact, StateFact):
-            broken += [pointer for pointer, *_ in states.new_breaches(StateCase(links, fact))]
+            case = StateCase(links, fact)
+            broken += [pointer for pointer, *_ in states.new_breaches(case)]
+            changed += _valued_outside(case)
         elif isinstance(fact, CommitFact | OutcomeFact):
             changed += [pointer for pointer, _ in fact.effects or ()]
     mistaken = sorted(rows, key=lambda row: row.subject == row.pointer)
     pointers = [*broken, *(row.pointer for row in mistaken if row.pointer), *changed]
     return list(dict.fromkeys(pointers))[:_MOST_PER_RECORD]
+
+
+def _valued_outside(case: StateCase) -> Iterator[str]:
+    """The positions whose value is outside a limit in this state."""
+    limits = [one for one in case.history.states.limits(case.after).derived if not one.total]
+    for (limit, pointer), value in Meter().read(limits, case.after):
+        if value is not None and limit.broken_by(value):
+            yield pointer
 
 
 def pointers_nearby(links: Links, facts: list[Fact]) -> list[str]:
@@ -180,13 +194,15 @@ def _of_limits(links: Links, case: CommitCase, stale: list[Belief]) -> Iterator[
             truth = Side(f"{after.ended:f}", f"{source} {breach.total:f}: {foreseen}")
         else:
             truth = Side(f"would have been {breach.total:f}", f"{foreseen}; {after.fate}")
-        plain = breach.limit.is_plain and not after.came_true
+        drawn = after.came_true or breach.limit.per_order
+        name = Gauge.at(breach.limit, breach.pointer).name
         yield Belief(
-            f"{breach.subject} after {commit.action_type}",
+            name if breach.limit.per_order else f"{breach.subject} after {commit.action_type}",
             _expected(case, breach, stale),
             truth,
             pointer=breach.pointer,
-            ghost=Ghost("would be", breach.total, commit, commit) if plain else None,
+            ghost=None if drawn else Ghost("would be", breach.total, commit, commit),
+            gauge=None if breach.limit.is_plain else name,
         )
 
 

@@ -1,45 +1,22 @@
 """One value against its limits over time, as the numbers that the template draws."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from itertools import chain, groupby
+from itertools import groupby
 from operator import itemgetter
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
-from tracestore.replay.explain.open_amounts import OpenStep, open_steps
-from tracestore.replay.history.facts import Fact, StateFact
-from tracestore.replay.history.fold import History
-from tracestore.replay.history.links import Links
-from tracestore.replay.values.amounts import EXACT, ZERO, amount
-from tracestore.replay.values.codec import Json
-from tracestore.replay.values.pointers import MISSING, matches, value_at
+from tracestore.replay.history.facts import Fact
+from tracestore.replay.values.amounts import ZERO
 from tracestore.web.axes import Axis, Label, arrange
 from tracestore.web.beliefs import Ghost
+from tracestore.web.series import ChartPoint, Series
 
 _TOP, _BOTTOM = 24, 20
 _FLAT_HEIGHT = 100
 _COLUMNS_PER_PERCENT = 4
 _MOST_LABELS = 6
-
-
-class ChartPoint(NamedTuple):
-    """A value with its tightest limits."""
-
-    value: Decimal | None = None
-    low: Decimal | None = None
-    high: Decimal | None = None
-    outside: bool = False
-    lost: bool = False
-    """Whether the state cannot be rebuilt."""
-    up: Decimal | None = None
-    down: Decimal | None = None
-    """Where open orders would take the value, each way, if any are open."""
-    limited: bool = False
-    """Whether any limit covers it, be that on its worth, on a total or on one order."""
-
-
-Series: TypeAlias = list[tuple[Fact, ChartPoint]]
 _Steps: TypeAlias = list[tuple[float, ChartPoint]]
 
 
@@ -47,10 +24,13 @@ _Steps: TypeAlias = list[tuple[float, ChartPoint]]
 class Chart:
     """Paths have x in percent and y in pixels."""
 
-    pointer: str
+    name: str
+    """A pointer, or the name of a gauge."""
     height: int
     limits: str
     description: str
+    are_orders: bool
+    """Then `value` and `outside` are dots."""
     value: str
     outside: str
     limit: str
@@ -61,66 +41,19 @@ class Chart:
     labels: list[Label]
 
 
-def read_series(links: Links, pointers: Iterable[str]) -> dict[str, Series]:
-    """For each pointer, the records at which its value, its limits or its open orders changed."""
-    history = links.history
-    found: dict[str, Series] = {pointer: [] for pointer in pointers}
-    steps: dict[Fact, list[OpenStep]] = {}
-    for step in open_steps(links, found):
-        steps.setdefault(step.fact, []).append(step)
-    opened = {(pointer, up): ZERO for pointer in found for up in (True, False)}
-    readings: dict[str, ChartPoint] = {}
-    # A part of a history opens on a state that is not among its records.
-    opening = [state for state in history.states.facts.values() if state.position < 0]
-    for fact in chain(opening[-1:], history.facts.values()) if found else ():
-        if isinstance(fact, StateFact) and (
-            fact.position < 0 or fact.current is None or fact.version > fact.current
-        ):
-            state = history.states.get(fact.version)
-            readings = {pointer: _read(history, fact, state, pointer) for pointer in found}
-        elif fact not in steps:
-            continue
-        for _, pointer, planned, change in steps.get(fact, ()):
-            opened[pointer, planned > 0] = EXACT.add(opened[pointer, planned > 0], change)
-        for pointer, reading in readings.items():
-            point = _reaching(reading, opened[pointer, True], opened[pointer, False])
-            if not found[pointer] or found[pointer][-1][1] != point:
-                found[pointer].append((fact, point))
-    return found
-
-
-def _reaching(point: ChartPoint, up: Decimal, down: Decimal) -> ChartPoint:
-    if point.value is None or not (up or down):
-        return point
-    ends = [EXACT.add(point.value, amount) if amount else None for amount in (up, down)]
-    return point._replace(up=ends[0], down=ends[1])
-
-
-def _read(history: History, fact: StateFact, state: Json, pointer: str) -> ChartPoint:
-    if state is None:
-        return ChartPoint(lost=True)
-    limits, stated = history.states.limits(state).at(pointer, state), value_at(state, pointer)
-    value = amount(stated)
-    if stated is MISSING:
-        booked = any(matches(pattern, pointer, state) for pattern, _ in fact.settings.ledger)
-        value = ZERO if limits or booked else None
-    return ChartPoint(
-        value,
-        max((limit.min for limit in limits if limit.min is not None), default=None),
-        min((limit.max for limit in limits if limit.max is not None), default=None),
-        value is not None and any(limit.broken_by(value) for limit in limits),
-        limited=bool(history.states.limits(state).covering(pointer, state)),
-    )
-
-
 def chart(
-    pointer: str, series: Series, axis: Axis, focus: Fact, ghosts: Sequence[Ghost], height: int
+    name: str, series: Series, axis: Axis, focus: Fact, ghosts: Sequence[Ghost], height: int
 ) -> Chart | None:
     """The part of `series` that `axis` spans, or None if it holds no amount there."""
     first, last = axis.facts[0].position, axis.facts[-1].position
-    before = [item for item in series if item[0].position < first][-1:]
+    before = [
+        (fact, one._replace(value=None) if one.is_order else one)
+        for fact, one in [item for item in series if item[0].position < first][-1:]
+    ]
     within = [item for item in series if first <= item[0].position <= last]
     steps = [(0.0, one) for _, one in before] + [(axis.x(fact), one) for fact, one in within]
+    are_orders = any(one.is_order for _, one in steps)
+    draw = _dots if are_orders else _path
     values = [reading.value for _, reading in steps if reading.value is not None]
     if not values:
         return None
@@ -137,13 +70,14 @@ def chart(
     lost = [(x, end) for (x, reading), end in zip(steps, ends, strict=True) if reading.lost]
     limits = _limits(in_force)
     return Chart(
-        pointer,
+        name,
         height,
         limits,
-        f"{pointer}, {limits}: from {number(values[0])} to {number(values[-1])}, "
+        f"{name}, {limits}: from {number(values[0])} to {number(values[-1])}, "
         f"lowest {number(min(values))}, highest {number(max(values))}",
-        _path(steps, lambda one: one.value, y),
-        _path(steps, lambda one: one.value if one.outside else None, y),
+        are_orders,
+        draw(steps, lambda one: one.value, y),
+        draw(steps, lambda one: one.value if one.outside else None, y),
         "".join(_path(steps, side, y) for side in sides),
         _path(steps, lambda one: one.up, y) + _path(steps, lambda one: one.down, y),
         "".join(f"M{start} 0H{end}V{height}H{start}Z" for start, end in _merged(lost)),
@@ -198,6 +132,12 @@ def _path(steps: _Steps, part: _Side, y: Callable[[Decimal], float]) -> str:
         path += [f"V{stop}" for stop, _ in groupby(stops)]
         level = None if values[-1] is None else stops[-1]
     return "".join(path) + ("" if level is None else "H100")
+
+
+def _dots(steps: _Steps, part: _Side, y: Callable[[Decimal], float]) -> str:
+    """Strokes of no length, which stay round however the path is stretched."""
+    spots = ((round(x, 1), y(value)) for x, one in steps if (value := part(one)) is not None)
+    return "".join(f"M{x} {round(height)}h0" for x, height in dict.fromkeys(spots))
 
 
 def _merged(spans: list[tuple[float, float]]) -> Iterator[tuple[float, float]]:
@@ -258,7 +198,7 @@ def _limits(reading: ChartPoint) -> str:
         return f"at least {number(reading.low)}"
     if reading.high is not None:
         return f"at most {number(reading.high)}"
-    return "limits not drawn" if reading.limited else "no limit"
+    return "no limit on the amount itself" if reading.limited else "no limit"
 
 
 def number(value: Decimal, sign: str = "-") -> str:

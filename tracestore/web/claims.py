@@ -8,7 +8,7 @@ from itertools import islice
 from tracestore.replay.history.extracts import is_whole_answer
 from tracestore.replay.history.facts import ClaimFact, CommitFact, Fact, RequestFact, ResponseFact
 from tracestore.replay.history.fold import History
-from tracestore.replay.records.models import Response
+from tracestore.replay.records.models import Request, Response
 from tracestore.replay.rules.admission import ClaimAdmission, admit_claim, dependencies, rule_on
 from tracestore.replay.rules.evidence import evidence, logical_result
 from tracestore.replay.text.wording import shown
@@ -43,7 +43,11 @@ def claim_rows(
     stated = [
         (fact, one) for fact in facts if isinstance(fact, ResponseFact) for one in fact.claims
     ]
-    pairs = list(dict.fromkeys([*roles, *stated]))
+    pairs = [
+        pair
+        for pair in dict.fromkeys([*roles, *stated])
+        if _is_telling(history, *pair, commit if pair in roles else None)
+    ]
 
     def urgency(pair: tuple[ResponseFact, ClaimFact]) -> tuple[bool, bool]:
         relied_on = roles.get(pair) == "current"
@@ -70,6 +74,21 @@ def claim_rows(
                 ClaimLine(says, response.id, tool, on_arrival, at_commit, role, early, late, twice)
             )
     return rows, len(pairs) - len(rows)
+
+
+def _is_telling(
+    history: History, response: ResponseFact, claim: ClaimFact, cited_by: CommitFact | None
+) -> bool:
+    """A plain answer states no claim, so it is listed only if there is something to say of it.
+
+    A model's reply is listed if it was cited and did not hold, and a tool's if either is so.
+    """
+    if not is_whole_answer(claim.id, claim.type):
+        return True
+    signs = cited_by is not None, rule_on(history, claim, response, cited_by)[0] != "admit"
+    request = history.find(response.request_id, RequestFact)
+    record = history.record(request.id) if request and any(signs) else None
+    return all(signs) if isinstance(record, Request) and record.type == "model" else any(signs)
 
 
 def _checkable(

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from typing import get_args
 
 from tracestore.replay.explain.causes import headline
@@ -14,10 +14,11 @@ from tracestore.replay.records.models import Record
 from tracestore.replay.rules.findings import Finding, Severity
 from tracestore.web.axes import Axis, Label, TimeAxis
 from tracestore.web.beliefs import Belief, beliefs, pointers_at_issue, pointers_nearby
-from tracestore.web.charts import Chart, Series, chart, read_series
+from tracestore.web.charts import Chart, chart
 from tracestore.web.claims import ClaimLine, claim_rows
 from tracestore.web.excerpts import Excerpt, commit_behind, episode, is_root
 from tracestore.web.lanes import Lane, lanes
+from tracestore.web.series import Series, read_series
 
 _MOST_ROWS = 30
 _MOST_CHARTS = 2
@@ -109,6 +110,7 @@ class Sections:
         )
         axis = Axis(drawn.facts)
         charts = list(islice(_charts(outline, series, axis), _MOST_CHARTS))
+        charted = (one.name for one in charts if one.name in outline.pointers)
         claims, claims_left_out = claim_rows(history, drawn.facts, commit, _MOST_ROWS)
         moves = (fact for fact in drawn.facts if fact.id in drawn.moves)
         incident = is_root(focus, outline.findings)
@@ -124,31 +126,38 @@ class Sections:
             charts=charts,
             lanes=lanes(self._links, drawn, axis, self.flagged),
             ticks=axis.ticks(history.inferred, [focus, *moves]),
-            overview=self._overview(outline, charts[0].pointer, series) if charts else None,
+            overview=self._overview(outline, charts[0].name, series) if charts else None,
             beliefs=outline.beliefs,
             claims=claims,
             claims_left_out=claims_left_out,
-            pointer=charts[0].pointer if charts else None,
+            pointer=next(chain(charted, outline.pointers), None) if charts else None,
             has_fixture=incident
             and isinstance(focus, CommitFact)
             and is_incident(self._links, focus),
         )
 
-    def _overview(
-        self, outline: _Outline, pointer: str, series: dict[str, Series]
-    ) -> Overview | None:
+    def _overview(self, outline: _Outline, name: str, series: dict[str, Series]) -> Overview | None:
         """None where the episode's own chart already shows every change."""
         first, last = outline.episode.facts[0].position, outline.episode.facts[-1].position
-        if all(first <= fact.position <= last for fact, _ in series[pointer][1:]):
+        if all(first <= fact.position <= last for fact, _ in series[name][1:]):
             return None
         axis = TimeAxis(self.ordered)
-        made = chart(pointer, series[pointer], axis, outline.focus, (), _OVERVIEW_HEIGHT)
+        made = chart(name, series[name], axis, outline.focus, (), _OVERVIEW_HEIGHT)
         ticks = axis.ticks(self._history.inferred)
         return Overview(made, axis.x(outline.focus), ticks) if made else None
 
 
 def _charts(outline: _Outline, series: dict[str, Series], axis: Axis) -> Iterator[Chart]:
-    for pointer in outline.pointers:
-        ghosts = [row.ghost for row in outline.beliefs if row.ghost and row.pointer == pointer]
-        if made := chart(pointer, series[pointer], axis, outline.focus, ghosts[:3], _CHART_HEIGHT):
+    """First the gauges whose limits the commit or the state broke, and then the positions."""
+    broken = [row.gauge for row in outline.beliefs if row.gauge in series]
+    if any(finding.code == "state_over_limit" for finding in outline.findings):
+        broken += [name for name in series if _goes_outside(series[name], outline.focus)]
+    for name in dict.fromkeys(filter(None, [*broken, *outline.pointers])):
+        rows = (row for row in outline.beliefs if (row.gauge or row.pointer) == name)
+        ghosts = [row.ghost for row in rows if row.ghost]
+        if made := chart(name, series[name], axis, outline.focus, ghosts[:3], _CHART_HEIGHT):
             yield made
+
+
+def _goes_outside(series: Series, at: Fact) -> bool:
+    return any(point.outside for fact, point in series if fact is at)

@@ -14,14 +14,16 @@ from tracestore.replay.errors import CannotRebuild
 from tracestore.replay.explain.narration import summary
 from tracestore.replay.history.facts import Fact, StateFact
 from tracestore.replay.history.links import Links
+from tracestore.replay.history.mandate import is_pointer
 from tracestore.replay.values.codec import Json
 from tracestore.replay.values.comparison import diff
 from tracestore.replay.values.pointers import MISSING, moved
 from tracestore.replay.values.times import to_micros
 from tracestore.web.address import Address
 from tracestore.web.axes import TimeAxis
-from tracestore.web.charts import ChartPoint, Series, chart, number, read_series
+from tracestore.web.charts import chart, number
 from tracestore.web.pages import render
+from tracestore.web.series import ChartPoint, Series, read_series
 
 _VERSIONS_CHARTED, _VERSIONS_LISTED = 500, 15
 _RECORDS_CHARTED_AFTER = 200
@@ -31,9 +33,13 @@ _CHART_HEIGHT = 150
 
 @dataclass(frozen=True)
 class _Position:
-    pointer: str
+    name: str
+    """A pointer, or the name of a gauge."""
     point: ChartPoint
-    """As it stood at the version, with the orders that were open until the next."""
+    """As it stood at the version, with the orders that were open until the next.
+
+    Under a limit on one order, it is the last order up to then.
+    """
     urgency: tuple[bool, Decimal, int]
 
 
@@ -62,14 +68,19 @@ def state_page(log: Log, address: Address) -> bytes:
     fact = history.facts[recent[0].id]
     assert isinstance(fact, StateFact)
     chosen = address.parameters.get("pointer")
-    pointers = [*dict.fromkeys([*filter(None, [chosen]), *_pointers(links, fact, state)])]
+    pointers = [*dict.fromkeys(_pointers(links, fact, state))]
+    if chosen:
+        pointers.sort(key=lambda pointer: f" {pointer} " not in f" {chosen} ")
+        pointers[:0] = [chosen] if is_pointer(chosen) and chosen not in pointers[:1] else []
     series = read_series(links, pointers[:_MOST_POSITIONS])
     first = history.facts[recent[-1].id]
     facts = _charted(list(history.facts.values()), first, since, until)
     positions = _positions(links, fact, series)
-    charted = [chosen] if chosen else [one.pointer for one in positions[:_MOST_CHARTS]]
+    charted = [chosen] if chosen else [one.name for one in positions[:_MOST_CHARTS]]
     axis = TimeAxis(facts or [fact])
-    charts = (chart(at, series[at], axis, fact, (), _CHART_HEIGHT) for at in charted if facts)
+    charts = (
+        chart(at, series.get(at, []), axis, fact, (), _CHART_HEIGHT) for at in charted if facts
+    )
     changes = [] if before is None or state is None else diff(before, state)
     listed = (history.facts[one.id] for one in recent[:_VERSIONS_LISTED])
     return render(
@@ -125,7 +136,8 @@ def _pointers(links: Links, fact: StateFact, state: Json) -> list[str]:
     effects = (getattr(one, "effects", None) or () for one in reversed(history.facts.values()))
     found = [pointer for some in effects for pointer, _ in some]
     if state is not None:
-        patterns = [limit.path for limit in history.states.limits(state).all]
+        limits = history.states.limits(state)
+        patterns = [limit.path for limit in (*limits.all, *limits.derived)]
         patterns += [pattern for pattern, _ in fact.settings.ledger]
         found += [at for pattern in patterns for at, _, _ in moved(pattern, MISSING, state)]
     return found
@@ -144,10 +156,10 @@ def _positions(links: Links, fact: StateFact, series: dict[str, Series]) -> Sequ
     later = (one for one in links.history.states.facts.values() if one.position > fact.position)
     end = min((one.position for one in later), default=len(links.history.facts))
     found = []
-    for pointer, steps in series.items():
+    for name, steps in series.items():
         point = next((point for at, point in reversed(steps) if at.position < end), None)
         if point and point.value is not None:
-            found.append(_Position(pointer, point, (point.outside, _used(point), len(steps))))
+            found.append(_Position(name, point, (point.outside, _used(point), len(steps))))
     return sorted(found, key=lambda position: position.urgency, reverse=True)
 
 
