@@ -20,7 +20,7 @@ def test_the_table_has_each_kind_with_the_sums_that_the_audit_gives(get, store):
     assert parts(html, "<tr>\\s*<th scope=.row.><a.*?</tr>")[:3] == [
         f"{VALUE} 3300, outside 3828 no limit 3000",
         f"{GROSS} 5300, outside 5828 no limit 5000",
-        f"{ORDER} the last order 4 – -10 10",
+        f"{ORDER} the last order 4 n/a -10 10",
     ]
     assert "the net sum of /portfolio/* 5 9 -20 40" in text_of(html)
     assert charted(html)[:3] == [VALUE, GROSS, ORDER]
@@ -54,4 +54,4 @@ def test_a_report_charts_a_limit_that_was_cut(get, store):
     store.append(trace.set(2, "/mandate/limits/0/max", 900).data)
     html = get("/report", agent="desk-1")
     assert charted(html) == [VALUE, "/portfolio/X"]
-    assert {"limit 3000", "limit 900"} <= set(parts(html, "<text .*?</text>"))
+    assert f"{VALUE} at most 900" in text_of(html)

@@ -6,7 +6,9 @@ import pytest
 
 from tests.benchmarks.fleet import Fleet
 from tests.support import SAMPLES, Trace, at, desk, read_lines
+from tests.web.talks import trade
 from tests.web.traces import broken, late, link, parts, text_of
+from tracestore.store import Store
 from tracestore.web import index, report
 
 
@@ -132,3 +134,33 @@ def test_an_unknown_path_leads_home(get, path, home):
     html = get(path, 404)
     assert heading(html) == f'This server has no page at "{path}".'
     assert f'href="{home}"' in html
+
+
+def test_no_command_prints_a_made_up_time(cli):
+    made_up = {"at": "2000-01-01T00:02:00Z", "at_inferred": True}
+    with Store("traces.db") as store:
+        store.append([{**record, **made_up} for record in late().data])
+        store.append([{**record, "at": "2000-03-10T16:00:00Z"} for record in late("old").data])
+    for command in ("agents", "timeline _", "show _ c1", "why _ /portfolio/X", "audit --agent _"):
+        text, real = (
+            cli(*command.replace("_", agent).split(), exits=int("audit" in command)).output
+            for agent in ("desk-1", "old")
+        )
+        assert "no time recorded" in text and not re.search("2000-01|00:02", text), command
+        assert "2000-03-10" in real, command
+    assert made_up["at"] in cli("agents", "--json").output
+
+
+def test_the_claims_leave_out_a_models_plain_replies(get, tmp_path):
+    trade(tmp_path / "traces.db")
+    [table] = parts(get("/report", agent="trader"), '<table class="claims.*?</table>')
+    assert "/positions/ACME: 60" in table and "Any other /positions/*: 0" in table
+    assert "assistant" not in table and "O-1" not in table
+
+
+def test_the_belief_is_what_the_prompt_showed(get, tmp_path):
+    trade(tmp_path / "traces.db")
+    assert parts(get("/report", agent="trader"), '<b class="believed">.*?</small>') == [
+        "60 as get_positions showed it",
+        "100 60 + 40",
+    ]

@@ -329,4 +329,4 @@ def test_any_part_of_a_trace_in_any_order_gives_a_page(tmp_path, picks, data):
 def test_a_position_under_a_total_is_not_said_to_have_no_limit(report):
     mandate = {"limits": [{"path": "/portfolio/*", "total": "gross", "max": 12}]}
     page = report(Trace().run().snapshot(1, desk() | {"mandate": mandate}).commit("c", buy=5))
-    assert "limits not drawn" in page and ">no limit<" not in page
+    assert "no limit on the amount itself" in page and ">no limit<" not in page

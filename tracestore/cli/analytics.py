@@ -30,9 +30,9 @@ _UNWRAPPED_LENGTH = 30
 def query(sql: str, as_csv: bool, jobs: int | None, scheduler: str | None, as_json: bool) -> None:
     """Run a DuckDB query over views of the log.
 
-    The views are records, calls, claims, claim_uses, decisions, validations, outcomes,
-    state_changes, limit_usage, findings and runs. "DESCRIBE calls" lists the columns of one. With
-    `-` as SQL, the query is read from stdin.
+    The views are records, calls, claims, claim_uses, decisions, validations, outcomes, orders,
+    state_changes, limit_usage, findings, runs, prompts and messages. "DESCRIBE calls" lists the
+    columns of one. With `-` as SQL, the query is read from stdin.
     """
     if as_csv and as_json:
         raise click.UsageError("Choose one of --csv and --json.")

@@ -20,6 +20,8 @@ from tracestore.cli.options import (
 from tracestore.cli.output import clock, print_json, progress, say
 
 if TYPE_CHECKING:
+    from datetime import datetime
+
     from tracestore.reading.audit_report import AuditReport
     from tracestore.replay.rules.findings import Finding, Unchecked
 
@@ -75,6 +77,14 @@ def audit(show_all: bool, as_json: bool, **options: Any) -> None:
         _print_totals(report, bool(narrowed) or options["severity"] != "info")
 
 
+def time_of(agent: str, id: str, at: datetime) -> str:
+    """A record's time, unless an importer made it up."""
+    from tracestore.reading.made_up_times import NO_TIME, is_made_up
+    from tracestore.store import log_of
+
+    return NO_TIME if is_made_up(log_of(open_store()), agent, id, at) else clock(at)
+
+
 def print_finding(
     finding: Finding, *, indent: int = 2, whole: bool = False, where: str = ""
 ) -> None:
@@ -94,7 +104,8 @@ def _print_incidents(report: AuditReport, show_all: bool) -> None:
         members.setdefault((finding.agent, finding.incident), []).append(finding)
     incidents = report.incidents if show_all else report.incidents[:_MOST_INCIDENTS]
     for number, incident in enumerate(incidents, 1):
-        where = f"{incident.agent} {incident.record_id}, {clock(incident.at)}"
+        where = f"{incident.agent} {incident.record_id}, "
+        where += time_of(incident.agent, incident.record_id, incident.at)
         say(f"Incident {number}: {where}: {EXECUTIONS[incident.execution]}", hang=2, style="bold")
         say(incident.cause, indent=2)
         say()

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from tracestore.cli.audit import print_finding
+from tracestore.cli.audit import print_finding, time_of
 from tracestore.cli.options import (
     json_option,
     open_executor,
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
     from tracestore.replay.explain.timeline import Event
     from tracestore.replay.explain.why import ValueChange
 
-_MARGIN = len("00:00:00.000  validation ")
 _MOST_CHANGES, _MOST_FAULTY, _MOST_SENTENCES = 20, 10, 40
 
 
@@ -34,20 +33,24 @@ _MOST_CHANGES, _MOST_FAULTY, _MOST_SENTENCES = 20, 10, 40
 @json_option
 def agents(jobs: int | None, scheduler: str | None, as_json: bool) -> None:
     """List the agents, those with most error findings first."""
+    from tracestore.reading.made_up_times import NO_TIME, real_span
+    from tracestore.store import log_of
+
     with progress("Reading agents") as advance:
         found = open_store().agents(executor=open_executor(jobs, scheduler), progress=advance)
     if as_json:
         print_json(found)
     elif found:
+        log = log_of(open_store())
+        spans = (real_span(log, one.agent, one.first_at, one.last_at) for one in found)
         rows = (
             (
                 one.agent,
-                clock(one.first_at),
-                clock(one.last_at),
+                *(clock(time) if time else NO_TIME for time in span),
                 f"{one.records:,}",
                 f"{one.errors:,}",
             )
-            for one in found
+            for one, span in zip(found, spans, strict=True)
         )
         print_table(
             ["agent", "first", "last", "records", "errors"], rows, right=["records", "errors"]
@@ -85,18 +88,21 @@ def timeline(
 
 def _print_events(events: Iterable[Event]) -> int:
     """Prints them under their dates, and returns how many there were."""
+    from tracestore.reading.made_up_times import MADE_UP_BEFORE, NO_TIME
+
     day, count = None, 0
     for event in events:
         count += 1
-        if event.at.date() != day:
-            day = event.at.date()
-            say(f"{day}, UTC", style="dim")
+        made_up = event.at_inferred and event.at < MADE_UP_BEFORE
+        if (heading := NO_TIME if made_up else f"{event.at.date()}, UTC") != day:
+            say(day := heading, style="dim")
         time = event.at.time().isoformat("milliseconds") + ("~" if event.at_inferred else " ")
         name = f"{event.id}: " if event.records == 1 else ""
-        say(f"{time} {event.kind:<10} {name}{event.summary}", hang=_MARGIN)
+        start = f"{event.kind:<10} " if made_up else f"{time} {event.kind:<10} "
+        say(f"{start}{name}{event.summary}", hang=len(start))
         for severity, style in (("error", "red"), ("warning", "yellow"), ("info", "dim")):
             if codes := [one.code for one in event.findings if one.severity == severity]:
-                say(f"! {severity}: {', '.join(codes)}", indent=_MARGIN, hang=2, style=style)
+                say(f"! {severity}: {', '.join(codes)}", indent=len(start), hang=2, style=style)
     return count
 
 
@@ -106,6 +112,7 @@ def _print_events(events: Iterable[Event]) -> int:
 @json_option
 def show(agent: str, id: str, as_json: bool) -> None:
     """Show a record or decision with everything linked to it."""
+    from tracestore.reading.made_up_times import MADE_UP_BEFORE, NO_TIME
     from tracestore.replay.records.parsing import data_of
     from tracestore.replay.text.wording import shown
 
@@ -117,7 +124,9 @@ def show(agent: str, id: str, as_json: bool) -> None:
     record = dossier.record
     say(f"{record.kind} {record.id} of {agent}, at log position {dossier.seq:,}", style="bold")
     for name, value in data_of(record).items():
-        if name not in ("kind", "agent", "id"):
+        if name == "at" and record.at_inferred and record.at < MADE_UP_BEFORE:
+            say(f"at: {NO_TIME}", indent=2)
+        elif name not in ("kind", "agent", "id"):
             say(f"{name}: {shown(value, 400)}", indent=2, hang=2)
     say()
     _print_events(dossier.linked)
@@ -175,8 +184,9 @@ def why(
             say(f"... {left_out:,} not shown", style="dim")
         change = changes[index]
         step = f"{shown(change.before)} -> {shown(change.after)}"
+        when = time_of(agent, change.record_id, change.at)
         say(
-            f"version {change.version} ({change.record_id}), {clock(change.at)}: {step}",
+            f"version {change.version} ({change.record_id}), {when}: {step}",
             hang=2,
             style="bold",
         )

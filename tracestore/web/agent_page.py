@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from tracestore.log.log import Log
+from tracestore.reading.made_up_times import real_span
 from tracestore.reading.resuming import audit_agent
 from tracestore.reading.stretches import Incident
 from tracestore.replay.values.times import to_micros
 from tracestore.web.address import Address
 from tracestore.web.conversations.catalogue import Catalogue, Catalogues, Conversation
 from tracestore.web.conversations.headings import Failure, Heading, failures_of, heading_of
-from tracestore.web.made_up_times import real_span
 from tracestore.web.pages import render
 from tracestore.web.search import Quote, Search
 
@@ -70,7 +70,7 @@ def agent_page(log: Log, catalogues: Catalogues, address: Address) -> bytes:
             "agent.html",
             address=address,
             audited=audited,
-            span=real_span(log, audited),
+            span=real_span(log, agent, audited.first_at, audited.last_at),
             catalogue=catalogue,
             is_filtered=bool(wanted or tool or search.phrase or since or until),
             tools={name: name for name in sorted(catalogue.tools)[:_TOOLS_OFFERED]},

@@ -12,7 +12,7 @@ from tracestore.replay.records.models import Request, Response
 from tracestore.replay.rules.admission import ClaimAdmission, admit_claim, dependencies, rule_on
 from tracestore.replay.rules.evidence import evidence, logical_result
 from tracestore.replay.text.wording import shown
-from tracestore.replay.values.pointers import MISSING, value_at
+from tracestore.replay.values.pointers import MISSING, tokens, value_at
 from tracestore.web.pages import cut
 
 
@@ -114,6 +114,8 @@ def _sayings(history: History, response: ResponseFact, claims: list[ClaimFact]) 
             yield cut(text, 240)
         elif is_whole_answer(claim.id, claim.type):
             yield "The whole answer" if record.output is None else shown(record.output, 100)
+        elif "*" in tokens(place := stated[claim.id].shows or ""):
+            yield f"Any other {place}: {shown(stated[claim.id].value, 160)}"
         else:
             value = stated[claim.id].value
             yield claim.id if value is None else f"{claim.id}: {shown(value, 160)}"

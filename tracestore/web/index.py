@@ -9,15 +9,13 @@ from typing import get_args
 
 from tracestore.analytics.stats import Stats, stats
 from tracestore.log.log import Log
-from tracestore.reading.agent_history import record_in
+from tracestore.reading.made_up_times import is_made_up, real_span
 from tracestore.reading.resuming import Audited, audit_agents
 from tracestore.reading.stretches import Incident
 from tracestore.replay.history.links import Execution
-from tracestore.replay.records.outlines import read_outline
 from tracestore.replay.rules.checks.declared import SEVERITIES
 from tracestore.replay.rules.findings import Finding
 from tracestore.web.address import Address
-from tracestore.web.made_up_times import MADE_UP_BEFORE, real_span
 from tracestore.web.marker import Marker
 from tracestore.web.pages import render
 from tracestore.web.search import folded
@@ -84,13 +82,14 @@ class Index:
             has_name=bool(named),
             codes={code: code for code in sorted(SEVERITIES)},
             incidents=[
-                (incident, codes, self._is_timed(incident))
-                for incident, codes in incident_paging.of(incidents)
+                (one, codes, not is_made_up(log, one.agent, one.record_id, one.at))
+                for one, codes in incident_paging.of(incidents)
             ],
             incident_paging=incident_paging,
             blocked=sum(incident.execution == "blocked" for incident, _ in incidents),
             agents=[
-                (one, counts[one.agent], real_span(log, one)) for one in agent_paging.of(agents)
+                (one, counts[one.agent], real_span(log, one.agent, one.first_at, one.last_at))
+                for one in agent_paging.of(agents)
             ],
             agent_paging=agent_paging,
             figures=self._latest_figures(marker, afresh=0 < marker.seq <= _FIGURES_AT_ONCE),
@@ -110,12 +109,6 @@ class Index:
                     self._figures = _Figures(stats(self._log), marker, now)
         figures = self._figures
         return figures if figures and figures.marker.holds(self._log) else None
-
-    def _is_timed(self, incident: Incident) -> bool:
-        if incident.at >= MADE_UP_BEFORE:
-            return True
-        entry = self._log.find(incident.agent, incident.record_id)
-        return entry is None or not record_in(entry, read_outline).at_inferred
 
 
 def _with_codes(audited: Audited) -> Iterator[tuple[Incident, dict[str, str]]]:

@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 from tracestore.log.files import starts_with, whole_file
 from tracestore.log.log import Log
 from tracestore.reading.agent_history import read_agent, require_fact
+from tracestore.reading.made_up_times import is_made_up, real_span
 from tracestore.reading.resuming import audit_agent, read_part
 from tracestore.replay.errors import TracestoreError
 from tracestore.replay.explain.narration import summary
@@ -22,7 +24,6 @@ from tracestore.replay.values.codec import Json, dumps, loads
 from tracestore.web.commands import Commands
 from tracestore.web.conversations.turns import failure_of
 from tracestore.web.excerpts import incident_of, root_of
-from tracestore.web.made_up_times import real_span
 from tracestore.web.pages import cut, render
 from tracestore.web.sections import Section, Sections
 
@@ -120,7 +121,7 @@ class _Report:
         stray.sort(key=lambda finding: finding.severity == "info")
         held = self._held(sections, room)
         causes = {incident.record_id: incident for incident in self._audit.incidents}
-        first, last = real_span(self._log, self._audit)
+        first, last = real_span(self._log, history.agent, self._audit.first_at, self._audit.last_at)
         answers = history.deliveries.values()
         failures = [some[-1] for some in answers if not any(one.is_answer for one in some)]
         return {
@@ -138,6 +139,7 @@ class _Report:
             "sections": sections,
             "incident_count": len(self._incidents),
             "others": [causes[one[0].incident or ""] for one in others[: room.rows]],
+            "is_made_up": partial(is_made_up, self._log, history.agent),
             "others_count": len(others),
             "gaps": gaps,
             "stray": stray,
