@@ -115,6 +115,7 @@ class ModelCall:
         given = {"messages": messages, "tools": prompt.tools}
         given |= {"follows": prompt.follows} if prompt.follows else {}
         self._call = send(decision, prompt.model, given, [], type="model", conversation=names)
+        self._call.marks_decimals = False
 
     def _names(self, prompt: Prompt, results: list[Recorded | None]) -> list[str]:
         """The names of the conversation, by which it goes on from an earlier call."""

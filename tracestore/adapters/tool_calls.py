@@ -169,6 +169,7 @@ class ToolCall:
                 decision.rebind()
                 ids: Any = {"call_id": self._id, "commit_id": commit_id}
                 self._call = send(decision, self._name, self._input, depends_on, **ids)
+                self._call.marks_decimals = False
                 if tool and tool.is_evidence:
                     self._call.claims_in = partial(_claims, self._run, tool, self._arguments)
         return self._call if self._core.tools.stands_in(self._call) else None

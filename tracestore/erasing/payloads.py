@@ -5,6 +5,7 @@ from hashlib import blake2b
 from typing import NamedTuple, TypeAlias
 
 from tracestore.reading.span_roles import role_meta
+from tracestore.replay.records.decimal_marks import Mark
 from tracestore.replay.records.erased import is_marker, marker
 from tracestore.replay.records.refusals import GATE
 from tracestore.replay.records.shares import MESSAGES, messages_in
@@ -47,7 +48,10 @@ def without_payloads(record: Data, markers: Markers, spared: Spared = NOTHING) -
     """A copy of a stored record, with a marker for each payload."""
     data, kind = dict(record), record["kind"]
     if "meta" in data:
-        data["meta"] = {**role_meta(data["meta"], kind), "erased": True}
+        # A state stays, and so does the mark of its Decimals.
+        kept = Mark.read(data["meta"] if kind == "state" else None).added_to({})
+        if not kept or kept != data["meta"]:
+            data["meta"] = {**role_meta(data["meta"], kind), **kept, "erased": True}
     if spared.compared:
         return data
     if kind == "request" and _is_prompt(data, spared):

@@ -9,6 +9,7 @@ from typing import Any
 
 from tracestore.recorder.journal import Noted
 from tracestore.recorder.past_states import PastState
+from tracestore.replay.records.decimal_marks import NO_MARK, Mark
 from tracestore.replay.records.models import Claim, Request, Response, ResponseStatus
 from tracestore.replay.values.codec import Json
 
@@ -61,6 +62,8 @@ class Sent:
     """Set while it has had only a timeout or an error, so that a later answer comes here too."""
     question: Hashable = None
     """Equal for two requests that ask the same. It is worked out when first needed."""
+    mark: Mark = NO_MARK
+    """Where its input holds Decimals. It is set only under a fixture, for a stub."""
 
     def read(self, request: Request, bound: PastState | None) -> None:
         """Take over what the record says."""

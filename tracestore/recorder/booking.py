@@ -12,7 +12,7 @@ from tracestore.recorder.current_state import CurrentState
 from tracestore.recorder.fill_ids import StoredFills
 from tracestore.recorder.journal import Journal
 from tracestore.recorder.notices import Notice
-from tracestore.recorder.numbers import closing_exactly
+from tracestore.recorder.numbers import RestoredDecimal, closing_exactly
 from tracestore.recorder.order_book import OrderBook
 from tracestore.recorder.order_entries import Entry, reported
 from tracestore.recorder.steps import Step
@@ -151,10 +151,13 @@ def _differs(notice: Notice, report: Report) -> bool:
 
 def _typed(amounts: Mapping[str, Decimal], like: Mapping[str, Any]) -> dict[str, Any]:
     """Exact amounts, as floats where the agent uses floats and none of the digits is lost."""
-    typed: dict[str, Any] = dict(amounts)
+    typed: dict[str, Any] = {}
     for pointer, number in amounts.items():
-        if isinstance(like.get(pointer), float) and Decimal(repr(float(number))) == number:
+        own = like.get(pointer)
+        if isinstance(own, float) and Decimal(repr(float(number))) == number:
             typed[pointer] = float(number)
-        elif type(like.get(pointer)) is not Decimal and number == int(number):
-            typed[pointer] = int(number)
+        elif isinstance(own, Decimal):
+            typed[pointer] = type(own)(number)
+        else:
+            typed[pointer] = int(number) if number == int(number) else RestoredDecimal(number)
     return typed

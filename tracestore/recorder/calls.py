@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from tracestore.recorder.answers import Answer, Delivery, Inbox, Reply, Sent, delivery_of
 from tracestore.recorder.journal import Journal, Noted
-from tracestore.recorder.values import payload, stored
+from tracestore.recorder.values import payload, stored, typed_payload
 from tracestore.recorder.waiting import Signal, Waiter
 from tracestore.replay.history.extracts import OPAQUE, content_of
 from tracestore.replay.records.models import ANSWERS, Claim, Response, ResponseStatus
@@ -53,6 +53,8 @@ class CallCore:
         """What the tool raised, until `ask` raises it."""
         self.claims_in: Callable[[Any], Sequence[Mapping[str, Any]]] | None = None
         """Reads the claims in a complete answer that states none, as a desk does."""
+        self.marks_decimals = True
+        """False where the output goes to a model, to which a number has no type."""
         self._distinct: dict[tuple[str, bytes], Delivery] = {}
         self._listening = True
         """Whether the asker receives the next delivery."""
@@ -90,11 +92,11 @@ class CallCore:
             )
             if depends_on is not None:
                 stated[0]["depends_on"] = depends_on
+        text, typed = typed_payload(kept) if self.marks_decimals else (payload(kept), None)
         if not claims and status == "complete" and result_id is None and not echo:
-            return self._record(output, payload(kept), {"claims": stated}, valid=True)
-        return self.respond(
-            output, output=kept, claims=stated, status=status, result_id=result_id, **echo
-        )
+            return self._record(output, text, {"claims": stated}, typed, valid=True)
+        fields = {"claims": stated, "status": status, "result_id": result_id, **echo}
+        return self._record(output, text, fields, typed, valid=False)
 
     def fail(self, error: BaseException) -> Answer:
         """Record that the tool raised `error`."""
@@ -169,10 +171,10 @@ class CallCore:
 
     def respond(self, returned: Any, output: Any = None, **fields: Any) -> Answer:
         """Record a response with exactly these fields. The agent gets `returned` as its output."""
-        return self._record(returned, payload(output), fields, valid=False)
+        return self._record(returned, payload(output), fields, None, valid=False)
 
     def _record(
-        self, returned: Any, text: bytes | None, fields: dict[str, Any], *, valid: bool
+        self, returned: Any, text: bytes | None, fields: dict[str, Any], typed: Any, *, valid: bool
     ) -> Answer:
         journal = self._journal
         with journal.lock:
@@ -181,7 +183,7 @@ class CallCore:
             run = "" if journal.prefix in self.id else journal.prefix
             id = f"{deliveries_prefix(self.id)}{run}r{serial}"
             fields = {"id": id, "at": journal.now(), "request_id": self.id, **fields}
-            noted = journal.note(Response, fields, "output", text, valid and not run)
+            noted = journal.note(Response, fields, "output", text, valid and not run, typed)
             status = "complete" if valid else noted.given.status
             answer = self.remember(id, status, returned, noted, serial)
             asker, delivery = self._asker() if self._asker else None, delivery_of(answer)

@@ -8,11 +8,14 @@ from functools import partial
 from typing import Any
 
 from tracestore.recorder.journal import Journal
+from tracestore.recorder.marking import remarked
+from tracestore.recorder.numbers import RestoredDecimal
 from tracestore.recorder.past_states import PastState, RecentStates
 from tracestore.recorder.steps import Step, Steps
 from tracestore.recorder.values import plain, stored
 from tracestore.recorder.versions import Standing, Version
 from tracestore.replay.errors import TracestoreError
+from tracestore.replay.records.decimal_marks import Mark
 from tracestore.replay.records.models import Outcome, State
 from tracestore.replay.text.wording import shown
 from tracestore.replay.values.amounts import EXACT, ZERO, amount
@@ -47,7 +50,7 @@ class CurrentState:
 
         def prepare(now: Standing) -> Step:
             patch = patch_of(diff(now.exact, whole))
-            return self._advance(now, given, apply_patch(now.exact, patch), patch)
+            return self._advance(now, given, apply_patch(now.exact, patch), patch, [("", given)])
 
         return self._steps.take(prepare)
 
@@ -78,13 +81,14 @@ class CurrentState:
 
     def unchanged(self, now: Standing, id: str | None = None, **fields: Any) -> Step:
         """The step that writes the state as it is, as a new version that carries `fields`."""
-        version = now.version
-        return self._store(now, version.state, version.given, now.exact, [], None, id, fields)
+        old = now.version
+        return self._store(now, old.state, old.given, old.mark, now.exact, [], None, id, fields)
 
     def adopt(self, record: State, state: Json, given: Any) -> None:
         """Take over a recorded version as it is. `state` is what it comes to, or None."""
         past = PastState(record.version, record.at, state)
-        new, note = Standing(Version(past.number, state, given, past), state), self.recent.add
+        version = Version(past.number, state, given, past, Mark.read(record.meta))
+        new, note = Standing(version, state), self.recent.add
         self._steps.take(lambda now: Step([record], new, new, then=partial(note, past)))
 
     def mend(self, at: datetime | None = None, *, essential: bool = False) -> None:
@@ -108,7 +112,7 @@ class CurrentState:
         if version.number >= free and not now.missing:
             return Step((), whole_next)
         number = max(version.number, free)
-        record = self._record(number, at, snapshot=version.state)
+        record = self._record(number, at, snapshot=version.state, meta=version.mark.added_to(None))
         past = _after(now, number, record.clock_at or record.at, version.state, None, now.size)
         version = replace(version, number=number, past=past)
         mended = replace(whole_next, version=version, missing=False)
@@ -123,6 +127,7 @@ class CurrentState:
                 f"{now.version.number}. Give the whole state to `state()` first."
             )
         given, new, patch = now.version.given, now.exact or {}, []
+        changed = []
         for pointer, as_given, value in values:
             try:
                 path, op, value, as_given = _placed(new, pointer, value, as_given)
@@ -134,7 +139,8 @@ class CurrentState:
             except PatchFailed as error:
                 raise TracestoreError(f"Cannot set {pointer}: {error}.") from None
             patch += operations
-        return self._advance(now, given, new, patch, fill)
+            changed.append((path, as_given))
+        return self._advance(now, given, new, patch, changed, fill)
 
     def _advance(
         self,
@@ -142,6 +148,7 @@ class CurrentState:
         given: Any,
         new: Json,
         patch: list[Operation],
+        changed: Sequence[tuple[str, Any]],
         fill: Outcome | None = None,
     ) -> Step:
         old, state = now.version.state, new
@@ -154,15 +161,18 @@ class CurrentState:
                 state = apply_patch(old, patch)
         elif self._journal.redact:
             state = old
+        mark = remarked(now.version.mark, state, given, changed)
         if patch or fill or old is None or state is None:
-            return self._store(now, state, given, new, patch, fill)
-        return Step((), replace(now, version=replace(now.version, given=given), exact=new))
+            return self._store(now, state, given, mark, new, patch, fill)
+        version = replace(now.version, given=given, mark=mark)
+        return Step((), replace(now, version=version, exact=new))
 
     def _store(
         self,
         now: Standing,
         state: Json,
         given: Any,
+        mark: Mark,
         exact: Json,
         patch: list[Operation],
         fill: Outcome | None,
@@ -173,6 +183,8 @@ class CurrentState:
         journal, number, at = self._journal, self._next(now), self._journal.now()
         after_loss = bool(journal.lost or now.missing)
         fields = {"outcome_ids": [fill.id]} if fill else fields or {}
+        if mark:
+            fields = {**fields, "meta": mark.added_to(fields.get("meta"))}
         record, patches_left, size = None, now.patches_left - 1, now.size
         follows = state is not None and now.version.state is not None
         if state is None:
@@ -185,7 +197,7 @@ class CurrentState:
             patches_left = max(SNAPSHOT_EVERY - 1, 0 if after_loss else size // _PATCH_BYTES)
         at = (record and record.clock_at) or at
         past = _after(now, number, at, state, encode(patch) if follows else None, size)
-        version = Version(number, state, given, past)
+        version = Version(number, state, given, past, mark)
         return Step(
             [journal.redacted(fill), record] if fill else [record],
             Standing(version, exact, patches_left, size),
@@ -231,4 +243,4 @@ def _like(total: Decimal, was: Any, added: Any) -> tuple[Any, Json]:
     if type(was) is int and total == int(total):
         return int(total), int(total)
     like = added if type(was) is int else was
-    return type(like)(total) if isinstance(like, float) else total, total
+    return type(like)(total) if isinstance(like, float | RestoredDecimal) else total, total

@@ -10,6 +10,7 @@ from typing import Any, Generic, TypeAlias, TypeVar, cast
 
 from tracestore.log.rows import Row
 from tracestore.recorder.clock import Clock
+from tracestore.recorder.marking import marked
 from tracestore.recorder.sink import Parcel, Sink
 from tracestore.recorder.values import stored
 from tracestore.replay.errors import TracestoreError
@@ -158,11 +159,13 @@ class Journal:
         payload: str,
         text: bytes | None,
         valid: bool,
+        typed: Any = None,
     ) -> Noted[_Kind]:
         """Write a request or a response, whose field `payload` is the JSON `text`.
 
         Building a model costs several times the rest. So fields that the caller knows to be
         `valid` and normalised go straight into a body, unless something has to look at them.
+        `typed` is that field in the agent's own types, if its Decimals are to be marked.
         """
         self.notice_discards()
         hooked = self.adjust or self.redact or self.lost or self.closed
@@ -171,6 +174,8 @@ class Journal:
             name = kind.__name__.lower()
             data = {"kind": name, "agent": self.agent}
             data |= {key: value for key, value in fields.items() if value is not None}
+            if typed is not None and (meta := marked(typed, typed).added_to(None)):
+                data["meta"] = meta
             body = encode(data)
             if text is not None:
                 body = b'%b,"%b":%b}' % (body[:-1], payload.encode(), text)
@@ -181,7 +186,12 @@ class Journal:
             return Noted(body)
         fields[payload] = text and loads(text)
         given = self.make(kind, **fields)
-        return Noted(pair=(given, self.record(given)))
+        safe = self.redacted(given)
+        if safe is not None and typed is not None:
+            meta = marked(getattr(safe, payload), typed).added_to(safe.meta)
+            safe = cast(_Kind, safe.model_copy(update={"meta": meta}))
+        self.write(safe)
+        return Noted(pair=(given, safe or given))
 
     def write(self, record: Record | None) -> bool:
         """Queue a redacted record that changes no books, and say if it was taken. None is lost."""

@@ -1,6 +1,6 @@
-"""Numbers that come back from the log, which does not say whether they were floats or Decimals.
+"""Numbers that come back from the log, where a float and a Decimal are spelt alike.
 
-No class can be both, so there are two, and each works with the other kind.
+No class can be both, so a record's mark says which it was. Each works with the other kind.
 """
 
 import operator
@@ -11,11 +11,13 @@ from fractions import Fraction
 from typing import Any
 
 from tracestore.replay.history.mandate import is_pointer
+from tracestore.replay.records.decimal_marks import NO_MARK, Mark
 from tracestore.replay.values.amounts import amount
 from tracestore.replay.values.codec import Json
-from tracestore.replay.values.pointers import value_at
+from tracestore.replay.values.pointers import Tokens, value_at
 
-_SUMS = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow")
+_EXACT = ("add", "sub", "mul", "truediv", "floordiv", "mod")
+_SUMS = (*_EXACT, "pow", "divmod")
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 _SIGNS = ("neg", "pos", "abs")
 
@@ -24,7 +26,7 @@ class RestoredFloat(float):
     """A float that stands for the digits that it prints, and has the methods of a Decimal.
 
     It must be a real float, or `json.dumps` and NumPy would refuse a state that they took before.
-    So a plain Decimal on the left of a comparison sees its binary value, and nothing can stop that.
+    So a plain Decimal on the left of a comparison sees its binary value, as with any float.
     """
 
     def __getattr__(self, name: str) -> Any:
@@ -38,15 +40,29 @@ class RestoredFloat(float):
 
 
 class RestoredDecimal(Decimal):
-    """A Decimal that no float spells, such as 101.20. It takes a float as the digits it prints."""
+    """A Decimal that takes a float as the digits it prints, on either side of an operator."""
+
+    def quantize(self, exp: Any, *args: Any, **options: Any) -> Any:
+        return _restored(Decimal.quantize(self, _digits(exp), *args, **options), self)
+
+    def __round__(self, *ndigits: Any) -> Any:
+        return _restored(Decimal.__round__(self, *ndigits), self)
 
 
-def revived(value: Json, mapping: type[dict[str, Any]] = dict) -> Any:
-    """A copy of `value` in which a number that a float spells exactly is a float."""
+class HeldDecimal(RestoredDecimal):
+    """One that the agent is known to have held as a Decimal, so that it is marked again."""
+
+
+def revived(
+    value: Json, mark: Mark = NO_MARK, mapping: type[dict[str, Any]] = dict, path: Tokens = ()
+) -> Any:
+    """A copy of `value`. A fraction with no mark is a float, if a float spells it exactly."""
     if isinstance(value, dict):
-        return mapping({key: revived(member, mapping) for key, member in value.items()})
+        return mapping({k: revived(one, mark, mapping, (*path, k)) for k, one in value.items()})
     if isinstance(value, list):
-        return [revived(item, mapping) for item in value]
+        return [revived(one, mark, mapping, (*path, str(n))) for n, one in enumerate(value)]
+    if type(value) in (int, Decimal) and mark.covers(path, whole=type(value) is int):
+        return HeldDecimal(value)
     if isinstance(value, Decimal):
         spelt = str(_digits(float(value))) == str(value)
         return RestoredFloat(value) if spelt else RestoredDecimal(value)
@@ -72,22 +88,28 @@ def _digits(value: Any) -> Any:
     """A float or a restored number as a plain Decimal. Anything else stays as it is."""
     if isinstance(value, float):
         return Decimal(float.__repr__(value))
-    return Decimal(value) if type(value) is RestoredDecimal else value
+    return Decimal(value) if isinstance(value, RestoredDecimal) else value
 
 
-def _restored(result: Any) -> Any:
+def _restored(result: Any, *operands: Any) -> Any:
     if type(result) is float:
         return RestoredFloat(result)
-    return RestoredDecimal(result) if type(result) is Decimal else result
+    if type(result) is tuple:
+        return tuple(_restored(part, *operands) for part in result)
+    if type(result) is not Decimal:
+        return result
+    held = any(type(one) in (Decimal, HeldDecimal) for one in operands)
+    return HeldDecimal(result) if held else RestoredDecimal(result)
 
 
 def _apply(name: str, left: Any, right: Any) -> Any:
     """An operator, of whose operands at least one is restored."""
-    operation, both = getattr(operator, name), (left, right)
+    operation: Any = divmod if name == "divmod" else getattr(operator, name)
+    both = left, right
     if any(isinstance(one, Decimal) for one in both):
-        return _restored(operation(*map(_digits, both)))
+        return _restored(operation(*map(_digits, both)), *both)
     # With no real float among them, they may all have been Decimals, and 0.1 + 0.2 is then 0.3.
-    if name in _SUMS and name != "pow" and all(type(one) in (RestoredFloat, int) for one in both):
+    if name in _EXACT and all(type(one) in (RestoredFloat, int) for one in both):
         with suppress(ArithmeticError, ValueError):  # Floats have their own infinity and errors.
             return RestoredFloat(operation(*(Fraction(_digits(one)) for one in both)))
     return _restored(
@@ -106,7 +128,7 @@ def _binary(name: str, *, reflected: bool = False) -> Callable[[Any, Any], Any]:
 
 
 def _unary(base: type, name: str) -> Callable[[Any], Any]:
-    return lambda self: _restored(getattr(base, f"__{name}__")(self))
+    return lambda self: _restored(getattr(base, f"__{name}__")(self), self)
 
 
 for _kind, _base in ((RestoredFloat, float), (RestoredDecimal, Decimal)):

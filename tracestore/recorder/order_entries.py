@@ -6,6 +6,7 @@ from decimal import Decimal
 from typing import Any, NamedTuple, TypeAlias
 
 from tracestore.recorder import fill_ids
+from tracestore.recorder.numbers import RestoredDecimal
 from tracestore.replay.history.extracts import outcome_fact
 from tracestore.replay.history.facts import Effects, OutcomeFact, Settings
 from tracestore.replay.history.polls import poll_gap
@@ -80,7 +81,10 @@ def placed(
         return None
     effects = None if action.effects is None else tuple(action.effects.items())
     own = commit.id, commit.decision_id, effects, action.order_id or None
-    return Placed(*own, settings, commit.at, given or action.effects or {})
+    given = given or {
+        at: RestoredDecimal(n) if type(n) is Decimal else n for at, n in effects or ()
+    }
+    return Placed(*own, settings, commit.at, given)
 
 
 def reported(

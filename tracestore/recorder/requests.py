@@ -11,9 +11,10 @@ from tracestore.recorder.answers import Answer, Sent
 from tracestore.recorder.calls import CallCore
 from tracestore.recorder.conversations import conversation_names
 from tracestore.recorder.decision_core import DecisionCore
+from tracestore.recorder.marking import marked
 from tracestore.recorder.order_entries import Asked
 from tracestore.recorder.questions import question_of
-from tracestore.recorder.values import payload, pointers, stored
+from tracestore.recorder.values import payload, plain, pointers, stored
 from tracestore.recorder.waiting import Seconds, seconds
 from tracestore.replay.errors import TracestoreError
 from tracestore.replay.records.models import Request
@@ -106,6 +107,7 @@ def send(
         if chat:
             sent.prompt_hash = sha256(text or b"").hexdigest()
         if journal.adjust:
+            sent.mark = marked(noted.stored.input, plain(input))
             number = noted.stored.snapshot_version
             same = number == bound.number
             sent.read(noted.stored, bound.past if same else core.calls.past.numbered(number))
@@ -120,8 +122,8 @@ def send(
 
 def call_prefix(call_id: str) -> str:
     """How the ids start of the records about a model's tool call."""
-    plain = _PLAIN_ID(call_id) and call_id
-    return f"{plain or sha256(call_id.encode(errors='replace')).hexdigest()[:24]}@"
+    own = _PLAIN_ID(call_id) and call_id
+    return f"{own or sha256(call_id.encode(errors='replace')).hexdigest()[:24]}@"
 
 
 def send_work(

@@ -17,6 +17,7 @@ from tracestore.recorder.past_states import PastState
 from tracestore.recorder.resume_orders import read_orders
 from tracestore.recorder.versions import NO_STATE, Version
 from tracestore.replay.errors import CannotRebuild
+from tracestore.replay.records.decimal_marks import Mark
 from tracestore.replay.records.erased import has_marker
 from tracestore.replay.records.outlines import read_outline
 from tracestore.replay.values.codec import Json
@@ -56,7 +57,10 @@ def _last_version(log: Log, states: StateReader, agent: str) -> Version:
         except CannotRebuild:
             state = None
         past = PastState(last.state_version, from_micros(last.ts), state)
-        return Version(past.number, state, {} if state is None else revived(state), past)
+        mark = Mark.read(record_in(last).meta)
+        return Version(
+            past.number, state, {} if state is None else revived(state, mark), past, mark
+        )
     return NO_STATE
 
 

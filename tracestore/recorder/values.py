@@ -14,7 +14,7 @@ from typing import Any
 import msgspec
 from pydantic import BaseModel
 
-from tracestore.recorder.numbers import RestoredDecimal, RestoredFloat
+from tracestore.recorder.numbers import HeldDecimal, RestoredDecimal, RestoredFloat
 from tracestore.replay.values.codec import (
     MAX_DEPTH,
     MAX_INTEGER_DIGITS,
@@ -31,6 +31,7 @@ _ROOM = MAX_DEPTH - 20
 """A value sits a few levels down in its record."""
 
 _encode = msgspec.json.Encoder(decimal_format="number").encode
+_encode_quoting = msgspec.json.Encoder(decimal_format="string").encode
 _pack = msgspec.msgpack.Encoder().encode
 _PACKED_NOT_FINITE = re.compile(rb"\xcb[\x7f\xff][\xf0-\xff]").search
 _STRING = re.compile(rb'"[^"]*"')
@@ -48,7 +49,12 @@ def stored(value: Any) -> Json:
 
 
 def json_text(value: Any) -> bytes:
-    """`value` as it is stored. Ordinary data never leaves C, as this is most of a call's cost."""
+    """`value` as it is stored."""
+    return _ordinary_text(value) or encode(exact(plain(value)))
+
+
+def _ordinary_text(value: Any) -> bytes | None:
+    """Ordinary data never leaves C, as this is most of a call's cost. None for anything else."""
     try:
         text = _encode(value)
         # msgspec writes a float NaN as null, which MessagePack tells from None, and a Decimal
@@ -60,13 +66,33 @@ def json_text(value: Any) -> bytes:
             return text
     except Exception:
         pass
-    return encode(exact(plain(value)))
+    return None
 
 
 def payload(value: Any) -> bytes | None:
     """`json_text` for a field in which null means absent."""
     text = json_text(value)
     return None if text == b"null" else text
+
+
+def typed_payload(value: Any) -> tuple[bytes | None, Any]:
+    """`payload`, and what `plain` gives if there may be a Decimal in it, or else None."""
+    text, given = _ordinary_text(value), None
+    if text is None or may_hold_decimals(value, text):
+        given = plain(value)
+        text = text or encode(exact(given))
+        given = given if may_hold_decimals(given) else None
+    return None if text == b"null" else text, given
+
+
+def may_hold_decimals(value: Any, text: bytes | None = None) -> bool:
+    """A quick test, which can only err toward true. Quotes around a Decimal lengthen the text."""
+    if type(value) in _AS_THEY_ARE:
+        return False
+    try:
+        return len(_encode_quoting(value)) != len(text or _encode(value))
+    except Exception:
+        return True
 
 
 def _within_limits(text: bytes) -> bool:
@@ -113,7 +139,7 @@ def _plain(value: Any, within: set[int]) -> Any:
         return {"$repr": f"<{kind.__name__} inside itself, or nested too deeply>"}
     within.add(id(value))
     try:
-        if kind is Decimal or kind is RestoredDecimal:
+        if kind is Decimal or kind is RestoredDecimal or kind is HeldDecimal:
             return str(value) if is_too_long(value) else value
         if kind is int:
             exact(value)

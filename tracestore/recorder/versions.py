@@ -6,6 +6,7 @@ from typing import Any
 
 from tracestore.recorder.past_states import PastState
 from tracestore.replay.history.mandate import mandate_version
+from tracestore.replay.records.decimal_marks import NO_MARK, Mark
 from tracestore.replay.records.fields import MAX_INTEGER
 from tracestore.replay.values.codec import Json
 
@@ -22,6 +23,8 @@ class Version:
     """As the agent gave it, with its floats and its secrets."""
     past: PastState | None = None
     """What to hold in its place for any length of time. None before the first state."""
+    mark: Mark = NO_MARK
+    """Where `given` holds Decimals."""
 
     def __post_init__(self) -> None:
         if self.past is not None:
