@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -47,13 +48,15 @@ def everything(store, **options):
 @pytest.fixture
 def replayed(monkeypatch):
     """The agents that have been replayed, each with the views that it was for."""
-    seen, real = [], refresh.packed_rows
+    seen = []
 
-    def spy(views, log, agent, upto):
+    def spy(real, *arguments):
+        *_, views, _, agent, _ = arguments
         seen.append((agent, *views))
-        return real(views, log, agent, upto)
+        return real(*arguments)
 
-    monkeypatch.setattr(refresh, "packed_rows", spy)
+    for name in ("packed_rows", "resumed_rows"):
+        monkeypatch.setattr(refresh, name, partial(spy, getattr(refresh, name)))
     return seen
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import duckdb
 
-from tracestore.analytics.columns import VIEWS
+from tracestore.analytics.columns import KEPT_VIEWS
 from tracestore.analytics.engine import open_engine, rows_in
 from tracestore.analytics.files import Pin, ViewFolder, checksum_of
 from tracestore.analytics.refresh import Scratch, build_apart, views_root
@@ -24,7 +24,7 @@ def check_cache(log: Log) -> list[str]:
         return []
     faults: dict[str, str] = {}
     by_position: dict[int, dict[str, Pin]] = defaultdict(dict)
-    for view in VIEWS:
+    for view in KEPT_VIEWS:
         if (root / view).is_dir():
             try:
                 if found := _sound_files(ViewFolder(root, view), log):

@@ -127,6 +127,14 @@ class DecisionRow(ViewRow):
     model: str | None
 
 
+class DecisionRunRow(ViewRow):
+    """A row of `decisions`, less what later records may change however far off they are."""
+
+    decision_id: str
+    build: str | None
+    model: str | None
+
+
 class ValidationRow(ViewRow):
     validation_id: str
     decision_id: str
@@ -239,6 +247,8 @@ VIEWS: dict[str, type[ViewRow]] = {
     "prompts": PromptRow,
     "messages": MessageRow,
 }
+KEPT_VIEWS: dict[str, type[ViewRow]] = {**VIEWS, "decision_runs": DecisionRunRow}
+"""These, and the one that the cache holds for `stats` alone."""
 
 # Times carry their zone: compared with a plain TIMESTAMP, '10:00+02:00' would lose its offset.
 _SQL_TYPES: dict[object, str] = {
@@ -259,7 +269,7 @@ _SQL_TYPES: dict[object, str] = {
 @cache
 def columns_of(view: str) -> dict[str, str]:
     """Each column's SQL type, in order."""
-    return {field.name: _SQL_TYPES[field.type] for field in fields(VIEWS[view])}
+    return {field.name: _SQL_TYPES[field.type] for field in fields(KEPT_VIEWS[view])}
 
 
 _ESCAPES = re.compile(rb"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)")

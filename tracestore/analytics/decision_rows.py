@@ -5,6 +5,7 @@ from itertools import pairwise
 
 from tracestore.analytics.columns import (
     DecisionRow,
+    DecisionRunRow,
     FindingRow,
     JsonText,
     OutcomeRow,
@@ -29,13 +30,23 @@ from tracestore.replay.rules.findings import Finding
 
 
 def decisions(agent: Replayed) -> Iterator[DecisionRow]:
-    """A row for each commit, and one at the first record of each decision that has none."""
+    for fact, start in _decided(agent):
+        yield _decision(agent, fact, start, agent.error_codes.get(fact.id, []))
+
+
+def decision_runs(agent: Replayed) -> Iterator[DecisionRunRow]:
+    for fact, _ in _decided(agent):
+        yield DecisionRunRow(*agent.place(fact), fact.decision.id, *agent.run(fact))
+
+
+def _decided(agent: Replayed) -> Iterator[tuple[RequestFact | StepFact | CommitFact, Fact]]:
+    """Each commit, and the first record of each decision that has none, with that first record."""
     starts: dict[str, Fact] = {}
     for fact in agent.history.facts.values():
         if isinstance(fact, RequestFact | StepFact | CommitFact) and type(fact) is not RefusalFact:
             start = starts.setdefault(fact.decision.id, fact)
             if isinstance(fact, CommitFact) or (fact is start and not fact.decision.commits):
-                yield _decision(agent, fact, start, agent.error_codes.get(fact.id, []))
+                yield fact, start
 
 
 def _decision(

@@ -4,13 +4,19 @@ import gzip
 import io
 import zlib
 from collections.abc import Callable, Iterable
+from functools import partial
+from typing import NamedTuple
 
 from tracestore.analytics import decision_rows, evidence_rows, order_rows, prompt_rows, state_rows
 from tracestore.analytics.columns import ViewRow, line_of
-from tracestore.analytics.replayed import Replayed
-from tracestore.cache.stretches import StretchCache
+from tracestore.analytics.replayed import Replayed, See
+from tracestore.analytics.segments import Place
+from tracestore.cache.stretches import CacheFault, StretchCache
 from tracestore.log.log import Log
+from tracestore.reading.agent_history import read_agent
+from tracestore.reading.resumed_agent import ResumedAgent
 from tracestore.reading.resuming import audit_with
+from tracestore.replay.history.links import Links
 
 _GZIP = 16 + zlib.MAX_WBITS
 _ROWS: dict[str, Callable[[Replayed], Iterable[ViewRow]]] = {
@@ -20,6 +26,7 @@ _ROWS: dict[str, Callable[[Replayed], Iterable[ViewRow]]] = {
     "claims": evidence_rows.claims,
     "claim_uses": evidence_rows.claim_uses,
     "decisions": decision_rows.decisions,
+    "decision_runs": decision_rows.decision_runs,
     "validations": decision_rows.validations,
     "outcomes": decision_rows.outcomes,
     "orders": order_rows.orders,
@@ -28,18 +35,47 @@ _ROWS: dict[str, Callable[[Replayed], Iterable[ViewRow]]] = {
     "state_changes": state_rows.state_changes,
     "limit_usage": state_rows.limit_usage,
 }
+RESUMED_VIEWS = frozenset(["calls", "decision_runs", "findings"])
+"""Those whose rows before a settled point no later record changes, and which go on from there."""
 
 
-def packed_rows(views: tuple[str, ...], log: Log, agent: str, upto: int) -> dict[str, bytes]:
-    """Each view's rows as gzipped JSON Lines, so that a worker needs no disk and little memory."""
-    replayed = Replayed(log, agent, upto, views)
-    return {view: _packed(_ROWS[view](replayed)) for view in views}
+class Packed(NamedTuple):
+    """Rows as gzipped JSON Lines, so that a worker needs no disk and little memory."""
+
+    rows: bytes
+    start: Place | None = None
+    """They take the place of the agent's rows from here on, or else of all."""
 
 
-def packed_findings(stretches: StretchCache, log: Log, agent: str, upto: int) -> dict[str, bytes]:
-    """The same for `findings` alone, which goes on from the agent's cached audit."""
-    audited = audit_with(stretches, None, None, log, agent, upto)
-    return {"findings": _packed(map(decision_rows.finding_row, audited.findings, audited.sources))}
+def packed_rows(views: tuple[str, ...], log: Log, agent: str, upto: int) -> dict[str, Packed]:
+    """Each view's rows, from the log alone."""
+    replayed = Replayed(views, partial(read_agent, log, agent, upto))
+    return {view: Packed(_packed(_ROWS[view](replayed))) for view in views}
+
+
+def resumed_rows(
+    stretches: StretchCache, after: int, views: tuple[str, ...], log: Log, agent: str, upto: int
+) -> dict[str, Packed]:
+    """The same for `RESUMED_VIEWS` that are right up to the position `after`."""
+    packed, start = {}, None
+    if "findings" in views:
+        audited = audit_with(stretches, None, None, log, agent, upto)
+        rows = map(decision_rows.finding_row, audited.findings, audited.sources)
+        packed["findings"] = Packed(_packed(rows))
+
+    def unsettled(see: See) -> Links:
+        nonlocal start
+        with ResumedAgent.at(log, stretches, agent, upto) as resumed:
+            links, start = resumed.unsettled(after, see)
+        return links
+
+    if others := tuple(view for view in views if view not in packed):
+        try:
+            replayed = Replayed(others, unsettled)
+        except CacheFault:
+            return packed | packed_rows(others, log, agent, upto)
+        packed |= {view: Packed(_packed(_ROWS[view](replayed)), start) for view in others}
+    return packed
 
 
 def _packed(rows: Iterable[ViewRow]) -> bytes:

@@ -67,7 +67,7 @@ def open_views(files: Mapping[str, list[Path]], spill: Path) -> DuckDBPyConnecti
     """A confined database with the views. One that has no entry in `files` fails if it is read."""
     connection = open_engine(spill)
     connection.execute("SET GLOBAL parquet_metadata_cache = true")
-    for view in VIEWS:
+    for view in dict.fromkeys([*VIEWS, *files]):
         refusal = literal(f"name the view {view} in plain text, so that it is brought up to date")
         rows = rows_in(view, files[view]) if view in files else no_rows(view, f"error({refusal})")
         connection.execute(f"CREATE VIEW {view} AS {rows}")

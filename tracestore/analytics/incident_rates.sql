@@ -1,7 +1,7 @@
 -- Incidents for each 1,000 decisions, by `{setting}`, which is `build` or `model`.
 WITH counts AS (
     SELECT {setting} AS name, count(DISTINCT decision_id) AS decisions, 0 AS incidents, 0 AS blocked
-    FROM decisions
+    FROM decision_runs
     GROUP BY {setting}, agent
     UNION ALL
     -- An incident counts for the run in which the record that it is named after was made.

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import duckdb
 
-from tracestore.analytics.derive import lines_in, packed_findings, packed_rows
+from tracestore.analytics.derive import RESUMED_VIEWS, Packed, lines_in, packed_rows, resumed_rows
 from tracestore.analytics.engine import open_engine
 from tracestore.analytics.files import Manifest, Pin, Segment, ViewFolder, when_dropped
 from tracestore.analytics.record_rows import record_lines
@@ -157,11 +157,9 @@ def build(
             seq: log.touched(seq, upto) if agent is None else {agent} for seq in set(after.values())
         }
         wanted = {view: touched[seq] for view, seq in after.items()}
-        for view, agents in wanted.items():
-            writers[view].remove(agents)
-        for packed in _replayed(log, wanted, upto, executor, progress, audits):
-            for view, rows in packed.items():
-                writers[view].add(lines_in(rows))
+        for agent, packed in _replayed(log, wanted, after, upto, executor, progress, audits):
+            for view, (rows, first) in packed.items():
+                writers[view].replace(agent, first, lines_in(rows))
         return {folder: writers[folder.view].finish() for folder in starts}
 
 
@@ -174,11 +172,12 @@ def _writing_engine(pid: int) -> duckdb.DuckDBPyConnection:
 def _replayed(
     log: Log,
     wanted: Mapping[str, set[str]],
+    after: Mapping[str, int],
     upto: int,
     executor: Executor | None,
     progress: Progress | None,
     audits: StretchCache | None,
-) -> Iterator[dict[str, bytes]]:
+) -> Iterator[tuple[str, dict[str, Packed]]]:
     """Each agent's rows in the views that want it, from one replay."""
     agents = sorted(set().union(*wanted.values()))
     groups: dict[tuple[str, ...], list[str]] = {}
@@ -187,11 +186,14 @@ def _replayed(
     done = count(1)
     for views, group in groups.items():
         work = partial(packed_rows, views)
-        if audits and views == ("findings",):
-            work = partial(packed_findings, audits)
+        # A view that is new needs a whole replay, which then serves the others too.
+        known = min((after[view] for view in views if view != "findings"), default=upto)
+        if audits and known and RESUMED_VIEWS.issuperset(views):
+            work = partial(resumed_rows, audits, known, views)
         for start in range(0, len(group), _AGENTS_AT_ONCE):
             some = group[start : start + _AGENTS_AT_ONCE]
-            for packed in each_agent(log, work, some, upto, executor):
+            made = each_agent(log, work, some, upto, executor)
+            for agent, packed in zip(some, made, strict=True):
                 if progress:
                     progress(next(done), len(agents))
-                yield packed
+                yield agent, packed

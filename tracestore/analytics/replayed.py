@@ -7,18 +7,18 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 from functools import cached_property
 from operator import attrgetter
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from tracestore.analytics.columns import JsonText, json_text
-from tracestore.log.log import Log
-from tracestore.reading.agent_history import read_agent
 from tracestore.replay.history.facts import Fact, RefusalFact
+from tracestore.replay.history.links import Links
 from tracestore.replay.records.models import Decision, Record, Request, Response, Validation
 from tracestore.replay.rules.audit import audit
 from tracestore.replay.rules.checks.declared import SEVERITIES
 from tracestore.replay.rules.findings import Finding
 from tracestore.replay.values.codec import Json
 
+See: TypeAlias = Callable[[int, Record], object]
 _Kind = TypeVar("_Kind", bound=Fact)
 _MILLISECOND = timedelta(milliseconds=1)
 
@@ -65,7 +65,8 @@ _KEPT: dict[str, tuple[str, Callable[[Any], Any]]] = {
 
 
 class Replayed:
-    def __init__(self, log: Log, agent: str, upto: int, views: Collection[str]) -> None:
+    def __init__(self, views: Collection[str], read: Callable[[See], Links]) -> None:
+        """`read` gives the history, or its end, and shows each record to its argument."""
         self.kept: dict[str, dict[str, Any]] = {view: {} for view in views if view in _KEPT}
         """By view and record id."""
         self.prompted: set[str] = set()
@@ -75,7 +76,7 @@ class Replayed:
         self._seqs = array("q")
         self._runs: dict[str | None, tuple[str | None, str | None]] = {None: (None, None)}
         self._keepers = [(*_KEPT[view], kept) for view, kept in self.kept.items()]
-        self.links = read_agent(log, agent, upto, self._see)
+        self.links = read(self._see)
         self.history = self.links.history
 
     def _see(self, seq: int, record: Record) -> None:
@@ -117,7 +118,11 @@ class Replayed:
 
     def run(self, fact: Fact) -> tuple[str | None, str | None]:
         """The build and the model of the run that `fact` is, or is part of."""
-        return self._runs.get(fact.id) or self._runs[fact.settings.run_id]
+        if (id := fact.settings.run_id) not in self._runs:  # It began before this part did.
+            run = self.history.record(id or "")
+            assert run.kind == "run"
+            self._runs[id] = run.build, run.model
+        return self._runs.get(fact.id) or self._runs[id]
 
     def milliseconds(self, start: Fact, end: Fact) -> float | None:
         took = self.history.elapsed(start, end)

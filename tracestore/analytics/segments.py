@@ -1,7 +1,8 @@
 """Changing a view's rows by writing new Parquet files, whose number stays small."""
 
-from collections.abc import Collection, Iterable
-from typing import BinaryIO
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from typing import BinaryIO, TypeAlias
 from uuid import uuid4
 
 from duckdb import DuckDBPyConnection
@@ -9,7 +10,13 @@ from duckdb import DuckDBPyConnection
 from tracestore.analytics.columns import columns_of
 from tracestore.analytics.engine import literal, literals, rows_in
 from tracestore.analytics.files import Segment, ViewFolder, segment_of
+from tracestore.replay.records.fields import MAX_INTEGER
+from tracestore.replay.values.times import to_micros
 
+Place: TypeAlias = tuple[datetime, int]
+"""A time and a log position, by which an agent's records are ordered."""
+
+_IS_GONE = "agent = name AND epoch_us(ts) >= micros AND (epoch_us(ts) > micros OR seq >= first_seq)"
 FULL = 96 * 2**20
 """The weight at which a file is closed. It bounds what a small change can have to rewrite."""
 _SMALL = 2**20
@@ -23,29 +30,39 @@ class SegmentWriter:
     def __init__(
         self, engine: DuckDBPyConnection, folder: ViewFolder, segments: list[Segment]
     ) -> None:
-        self._engine, self._folder, self._segments = engine, folder, segments
+        self._engine, self._folder, self._old = engine, folder, segments
+        self._segments: list[Segment] = []
+        self._gone: dict[str, tuple[int, int]] = {}
         # A name of its own: if the cache is deleted, its lock goes too, and a second writer starts.
         self._staged_path = folder.path / f"{uuid4().hex}.jsonl"
         self._staged: BinaryIO | None = None
         self._rows = self._weight = self._longest = 0
 
-    def remove(self, agents: Collection[str]) -> None:
-        """Drop the rows of `agents`. Files that hold none of them stay as they are."""
-        old, self._segments = self._segments, []
-        if old:
-            names = literals(agents)
-            self._engine.execute(
-                f"CREATE OR REPLACE TEMP TABLE gone (agent) AS SELECT unnest({names})"
-            )
-        for segment in old:
+    def replace(self, agent: str, start: Place | None, lines: Iterable[bytes]) -> None:
+        """Add rows in the place of the agent's old ones from `start` on, or else of all."""
+        if self._old:
+            self._gone[agent] = (to_micros(start[0]), start[1]) if start else (-MAX_INTEGER, 0)
+        self.add(lines)
+
+    def _remaining(self) -> Iterator[Segment]:
+        """The old files less the rows that were replaced. Those that hold none stay as they are."""
+        if not self._gone:
+            yield from self._old
+            return
+        times, seqs = map(list, zip(*self._gone.values(), strict=True))
+        self._engine.execute(
+            "CREATE OR REPLACE TEMP TABLE gone (name, micros, first_seq) AS "
+            f"SELECT unnest({literals(self._gone)}), unnest({times}), unnest({seqs})"
+        )
+        for segment in self._old:
             source = self._rows_in([segment])
-            counting = f"SELECT count(*) FROM ({source}) SEMI JOIN gone USING (agent)"
+            counting = f"SELECT count(*) FROM ({source}) SEMI JOIN gone ON {_IS_GONE}"
             left = segment.rows - self._engine.execute(counting).fetchall()[0][0]
             if left == segment.rows:
-                self._segments.append(segment)
+                yield segment
             elif left:
-                kept = f"SELECT * FROM ({source}) ANTI JOIN gone USING (agent)"
-                self._segments.append(self._copy(kept, left, segment.weight * left // segment.rows))
+                kept = f"SELECT * FROM ({source}) ANTI JOIN gone ON {_IS_GONE}"
+                yield self._copy(kept, left, segment.weight * left // segment.rows)
 
     def add(self, lines: Iterable[bytes]) -> None:
         """Add rows, each a line of JSON."""
@@ -69,7 +86,7 @@ class SegmentWriter:
         self._flush()
         groups: list[list[Segment]] = []
         weight = 0
-        for segment in reversed(self._segments):
+        for segment in reversed([*self._remaining(), *self._segments]):
             alike = segment.weight <= max(2 * weight, _SMALL)
             if not (groups and alike and weight + segment.weight <= FULL):
                 groups.append([])

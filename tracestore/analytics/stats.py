@@ -4,6 +4,7 @@ from concurrent.futures import Executor
 from dataclasses import dataclass
 from importlib.resources import files
 
+from tracestore.analytics.derive import RESUMED_VIEWS
 from tracestore.analytics.query import reading
 from tracestore.log.log import Log
 from tracestore.reading.by_agent import Progress
@@ -51,7 +52,7 @@ def stats(log: Log, *, executor: Executor | None = None, progress: Progress | No
     by_tool, by_setting = (
         (files(__package__) / name).read_text() for name in ("tool_stats.sql", "incident_rates.sql")
     )
-    with reading(log, frozenset(["calls", "decisions", "findings"]), executor, progress) as cursor:
+    with reading(log, RESUMED_VIEWS, executor, progress) as cursor:
 
         def rates(setting: str) -> list[IncidentRate]:
             rows = cursor.execute(by_setting.format(setting=setting)).fetchall()

@@ -1,6 +1,6 @@
 """One agent at one log position: the stretches that still stand, and a replay of the rest."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from itertools import chain
@@ -14,6 +14,7 @@ from tracestore.reading.stretches import Found, Replay, Start, Summary, decoded,
 from tracestore.replay.history.links import Links
 from tracestore.replay.history.ties import ABSENT, DECISION
 from tracestore.replay.records.fields import MAX_INTEGER
+from tracestore.replay.records.models import Record
 from tracestore.replay.values.codec import encode
 from tracestore.replay.values.times import from_micros, to_micros
 
@@ -78,6 +79,24 @@ class ResumedAgent:
             return None
         number, ts = self._cache.last_before(self._agent, self._standing, upto=seq)
         return from_micros(ts) if number else None
+
+    def unsettled(
+        self, seq: int, see: Callable[[int, Record], object]
+    ) -> tuple[Links, tuple[datetime, int] | None]:
+        """The end of the history, which holds all that records past the position `seq` bear on.
+
+        With it come the time and the position at which it starts, unless it is the whole.
+        """
+        number = self._standing
+        if number:
+            number, _ = self._cache.last_before(self._agent, number, upto=seq)
+        entries = self._entries(number)
+        first = next(entries)
+        opening = self._start(number).opening
+        links = read_entries(
+            self._log, self._agent, self._upto, chain([first], entries), opening, see
+        )
+        return links, (from_micros(first.ts), first.seq) if number else None
 
     def part(
         self, ids: Collection[str], since: datetime | None, until: datetime | None, last: int
