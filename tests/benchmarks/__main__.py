@@ -22,6 +22,7 @@ TOPICS = [
     "memory",
     "shapes",
     "ageing",
+    "pages",
     "watching",
     "writers",
     "recording",
