@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 
 from tracestore.replay.desk.claims import CONCLUSION, request_depends_on
 from tracestore.replay.desk.model import Arguments, Desk, Tool
-from tracestore.replay.desk.templates import Unfilled, with_names
+from tracestore.replay.desk.templates import Unfilled, value_of, with_names
 from tracestore.replay.history.extracts import UNREAD
+from tracestore.replay.values.amounts import amount
 from tracestore.replay.values.codec import Json
-from tracestore.replay.values.pointers import matches, tokens
+from tracestore.replay.values.pointers import MISSING, matches, tokens
 
 
 @dataclass(eq=False, slots=True)
@@ -26,6 +27,8 @@ class Result:
     """The model reply whose order was sent on it, if that is known apart from the prompt."""
     subject: dict[str, str] | None = field(default=None, repr=False)
     """What `Desk.subject` gives for its arguments, once that has been asked for."""
+    run: str = ""
+    """The run of the agent that asked for it, which is one turn of a conversation."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,7 +86,9 @@ class PromptEvidence:
         for place, result in self._latest.values():
             claims = list(self._concerning(result, order))
             once = CONCLUSION in claims or (not result.claims and self._is_about(result, order))
-            if once and self._is_spent(place, result, reply):
+            if once and (
+                self._is_spent(place, result, reply) or self._is_outlived(place, result, order)
+            ):
                 claims, once = [claim for claim in claims if claim != CONCLUSION], False
             if claims or once:
                 found.append((result, claims))
@@ -145,6 +150,24 @@ class PromptEvidence:
                 return True
         return False
 
+    def _is_outlived(self, place: int, result: Result, order: _Order) -> bool:
+        """Whether a later turn has read anew all that this conclusion rests on.
+
+        It still counts for an order that needs its tool, and for the very order that it was about.
+        """
+        tool = self._desk.tools[result.tool]
+        if not tool.depends_on or tool.name in order.tool.needs or _is_the_same(result, order):
+            return False
+        read = [
+            claim
+            for later, other in self._latest.values()
+            if later > place and other.run != result.run and not self._differs(other, order)
+            for claim in other.claims
+            if claim.startswith("/")
+        ]
+        rests_on = request_depends_on(tool, result.arguments)
+        return all(any(_shows_all_of(claim, at) for claim in read) for at in rests_on)
+
     def _order(self, tool: Tool, arguments: Arguments) -> _Order:
         legs = tool.effects.legs if tool.effects else ()
         pointers = [pointer.widened(arguments) for pointer, _ in legs]
@@ -164,6 +187,29 @@ def uses_of(cited: Sequence[tuple[Result, list[str]]]) -> list[dict[str, Json]]:
         if not claims:
             uses.append({"response_id": result.response_id, "role": "excluded"})
     return uses
+
+
+def _is_the_same(result: Result, order: _Order) -> bool:
+    """Whether the call names the order's size, and differs in nothing that its effects read."""
+    if (effects := order.tool.effects) is None:
+        return False
+    given = {name: value_of(name, result.arguments) for name in effects.names}
+    sizes = {name for _, size in effects.legs for name in size.names}
+    stated = {name: value for name, value in given.items() if value is not MISSING}
+    return not sizes.isdisjoint(stated) and all(
+        _plain(value) == _plain(value_of(name, order.arguments)) for name, value in stated.items()
+    )
+
+
+def _plain(value: Json) -> object:
+    number = amount(value)
+    return str(value).casefold() if number is None else number
+
+
+def _shows_all_of(claim: str, pointer: str) -> bool:
+    """A pattern is claimed beside every name that the output lists, and so stands for them all."""
+    whole = claim.removesuffix("/*")
+    return pointer == whole or pointer.startswith(f"{whole}/") or matches(claim, pointer, None)
 
 
 def _overlap(one: str, other: str) -> bool:

@@ -2,11 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from decimal import Decimal
+from difflib import SequenceMatcher
 from itertools import islice
 from typing import NamedTuple
 
+from tracestore.replay.desk.model import Arguments, Desk, Tool
 from tracestore.replay.desk.outputs import readings
 from tracestore.replay.values.amounts import amount
 from tracestore.replay.values.codec import Json
@@ -21,6 +23,7 @@ _SENDS = frozenset(["place", "submit", "send", "create", "new", "execute", "buy"
 _ASKS = frozenset(["get", "check", "validate", "preview", "risk", "cancel", "list", "can"])
 _NEAR = Decimal("0.02")
 _MOST_PLACES = 300
+_ALIKE = 0.8
 
 
 class Sample(NamedTuple):
@@ -39,7 +42,7 @@ def argument_like(names: Iterable[str], samples: Sequence[Sample]) -> str | None
 
 def order_entry(name: str, samples: Sequence[Sample], holdings: str) -> dict[str, Json] | None:
     """The entry of a tool whose name and arguments are those of an order."""
-    words = {word.lower() for word in _WORDS(name)}
+    words = _words(name)
     symbol, quantity = argument_like(SYMBOLS, samples), argument_like(_QUANTITIES, samples)
     if not (symbol and quantity) or words & _ASKS or not words & (_SENDS | {"order", "trade"}):
         return None
@@ -53,6 +56,49 @@ def order_entry(name: str, samples: Sequence[Sample], holdings: str) -> dict[str
     if found := next((named[id] for id in _ORDER_IDS if id in named), None):
         entry["order_id"] = found
     return entry
+
+
+def looks_like_order(name: str, arguments: Arguments) -> bool:
+    return order_entry(name, [Sample(dict(arguments), None, None)], "") is not None
+
+
+def entry_meant_for(
+    desk: Desk, name: str, arguments: Arguments, offered: Collection[str]
+) -> Tool | None:
+    """The entry that seems to describe a call of an unlisted tool, under a name that is wrong.
+
+    It is for none of the tools that the agent is `offered`. An order comes before a read.
+    """
+    found = [
+        (bool(tool.effects), _likeness(name, tool.name), tool)
+        for tool in desk.tools.values()
+        if tool.name not in offered and _could_describe(tool, name, arguments)
+    ]
+    return max(found, key=lambda one: one[:2])[2] if found else None
+
+
+def _could_describe(tool: Tool, name: str, arguments: Arguments) -> bool:
+    likeness = _likeness(name, tool.name)
+    if not tool.effects:
+        return tool.is_evidence and likeness >= _ALIKE
+    if likeness == 1:
+        return True
+    # `preview_place_order` and `cancel_order` send nothing, however near their names are.
+    if (_words(name) - _words(tool.name)) & _ASKS:
+        return False
+    read = {one.partition(".")[0] for one in tool.effects.names}
+    fits = not read or not read.isdisjoint(arguments)
+    return looks_like_order(name, arguments) or (fits and likeness >= _ALIKE)
+
+
+def _likeness(one: str, other: str) -> float:
+    """From 0 to 1. A server or a toolset may put its own name in front of a tool's."""
+    short, long = sorted((_plain(one), _plain(other)), key=len)
+    return max(SequenceMatcher(None, short, long).ratio(), _ALIKE if long.endswith(short) else 0)
+
+
+def _words(name: str) -> set[str]:
+    return {word.lower() for word in _WORDS(name)}
 
 
 def shown_values(samples: Sequence[Sample]) -> dict[str, str]:

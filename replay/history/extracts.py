@@ -107,12 +107,15 @@ def is_whole_answer(id: str, type: str) -> bool:
 def settings_of(run: Run) -> Settings:
     ledger = [(entry.path, amount(entry.tolerance) or ZERO) for entry in run.ledger or ()]
     ages = [(type, Decimal(seconds)) for type, seconds in (run.max_age or {}).items()]
-    tools = None
+    tools, showing = None, frozenset[str]()
     if run.desk is not None:
         entries = run.desk.get("tools")
-        tools = frozenset(filter(entries.get, entries) if type(entries) is dict else ())
+        entries = entries if type(entries) is dict else {}
+        tools = frozenset(filter(entries.get, entries))
+        stated = ((name, one) for name, one in entries.items() if type(one) is dict)
+        showing = frozenset(name for name, one in stated if "depends_on" not in one)
     own = tuple(run.volatile or ()), tuple(ledger), run.orders, tuple(ages)
-    return Settings(run.id, *own, tools)
+    return Settings(run.id, *own, tools, showing)
 
 
 def content_of(response: Record) -> tuple[str, bytes]:

@@ -33,6 +33,8 @@ class Settings(Struct, frozen=True, gc=False):
     """Types of claim with their greatest ages, in seconds."""
     tools: frozenset[str] | None = None
     """The tools that its desk describes, if it has a desk."""
+    showing: frozenset[str] = frozenset()
+    """Those of them that draw no conclusion, so that their pointers are those of `shows`."""
 
     def tolerance(self, pointer: str) -> Decimal | None:
         """The ledger's tolerance at `pointer`, or None if that is not in the ledger."""

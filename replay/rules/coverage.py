@@ -24,6 +24,7 @@ from tracestore.replay.rules.cases import CommitCase
 from tracestore.replay.rules.covered import Covered
 from tracestore.replay.rules.evidence import evidence
 from tracestore.replay.rules.findings import Unchecked
+from tracestore.replay.rules.order_ids import note_order_ids
 from tracestore.replay.rules.unchecked import REASONS, unchecked_entry
 from tracestore.replay.text.wording import shown
 from tracestore.replay.values.amounts import amount
@@ -80,9 +81,8 @@ class Coverage:
             self._claims(fact)
         elif type(fact) is CommitFact:
             self._commit(fact)
-        elif type(fact) is OutcomeFact and fact.is_fill and not self._links.booking(fact):
-            if not self._links.report(fact).first or not fact.amends:
-                self._gaps["unbooked_fill"][fact.id] = None
+        elif type(fact) is OutcomeFact:
+            self._outcome(fact)
         elif type(fact) is RunEndFact:
             self._seen.closed_run = fact.settings.run_id
             self._gaps["unclosed_run"].pop(fact.settings.run_id, None)
@@ -94,7 +94,8 @@ class Coverage:
                 self._seen.lost += self._links.history.lost[fact.id] if code == _LOST else 0
 
     def _request(self, request: RequestFact) -> None:
-        self._dependencies(request.depends_on, request.bound, request)
+        shows = request.in_loop and request.tool in request.settings.showing
+        self._dependencies(request.depends_on, request.bound, request, shows=shows)
         self._binding(request.bound)
         if request.in_loop and request.tool not in (request.settings.tools or ()):
             self._gaps["unlisted_tool"][request.tool] = None
@@ -102,13 +103,25 @@ class Coverage:
     def _claims(self, response: ResponseFact) -> None:
         for claim in response.claims:
             if claim.depends_on:
-                self._dependencies(claim.depends_on, response.current, response)
+                # The desk gives a conclusion the pointers of its request, which have been seen.
+                request = self._links.history.find(response.request_id, RequestFact)
+                if claim.shown or not (request and request.in_loop):
+                    shows = claim.shown is not None
+                    self._dependencies(claim.depends_on, response.current, response, shows=shows)
             elif claim.id == UNREAD and claim.type == "observation":
                 request = self._links.history.find(response.request_id, RequestFact)
                 if request and request.in_loop:
                     self._gaps["unread_result"][request.tool] = None
             if claim.source_at and not self._seen.has_dated:
                 self._seen.has_dated = response.at - claim.source_at > _NOTABLY_OLD
+
+    def _outcome(self, outcome: OutcomeFact) -> None:
+        links = self._links
+        unbooked = outcome.is_fill and not links.booking(outcome)
+        if unbooked and not (links.report(outcome).first and outcome.amends):
+            self._gaps["unbooked_fill"][outcome.id] = None
+        if outcome.settings.tools is not None:
+            note_order_ids(links, outcome, self._seen, self._gaps)
 
     def _binding(self, version: int | None) -> None:
         if version is not None and version not in self._states.facts:
@@ -152,12 +165,14 @@ class Coverage:
                     if age is not None and age > _NOTABLY_OLD:
                         self._gaps["no_max_age"][commit.id] = None
 
-    def _dependencies(self, pointers: Pointers | None, version: int | None, of: Fact) -> None:
+    def _dependencies(
+        self, pointers: Pointers | None, version: int | None, of: Fact, *, shows: bool = False
+    ) -> None:
         for pointer in pointers or ():
             if self._absent(pointer, version) and not self._is_unheld(
                 pointer, version, of.settings
             ):
-                self._gaps["unmatched_dependency"][pointer] = None
+                self._gaps["unmatched_shows" if shows else "unmatched_dependency"][pointer] = None
 
     def _is_unheld(self, pointer: str, version: int | None, settings: Settings) -> bool:
         """A desk's pointer to a symbol that has never been held is no misspelling."""
@@ -244,7 +259,7 @@ class Coverage:
     def unchecked(self) -> Iterator[Unchecked]:
         """Everything noted, once the last fact has been seen."""
         history, gaps, seen = self._links.history, self._gaps, self._seen
-        for code in ("unmatched_dependency", "unmatched_effect"):
+        for code in ("unmatched_dependency", "unmatched_shows", "unmatched_effect"):
             for pointer in list(gaps[code]):
                 if str(pointer) in self._matched or not self._absent(str(pointer), history.current):
                     del gaps[code][pointer]
@@ -255,6 +270,8 @@ class Coverage:
         if history.polls:
             disputes = self._links.executions.orders.polls.disputes
             found["open_poll"] = [pointer for pointer, one in disputes.items() if not one.told]
+        if seen.has_joined or found.get("reconstructed"):
+            found["unknown_order_id"] = ()
         stateless = history.current is None
         if stateless:
             found |= {"before_state": (), "unbooked_fill": (), "missing_version": ()}

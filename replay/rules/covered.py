@@ -14,7 +14,7 @@ _NOTED_ONCE = frozenset(
     [
         *("no_uses", "no_action", "no_effects", "no_max_age", "before_state", "unbooked_fill"),
         *("broken_state", "unknown_effects", "lapsed_limits", "lapsed_ledger"),
-        *("lost_records", "inferred_times", "erased", "erased_facts"),
+        *("lost_records", "inferred_times", "erased", "erased_facts", "unknown_order_id"),
     ]
 )
 """The codes under which a record notes only itself, so that a count can stand for the names."""
@@ -38,6 +38,10 @@ class Covered(Struct):
     """Whether any claim was notably old when it arrived."""
     run_has_state: bool = False
     closed_run: str | None = None
+    has_joined: bool = False
+    """Whether a feed's report has ever named an order of a desk's tool by its id."""
+    awaited: list[tuple[str, bool]] = []
+    """Until then, each pointer that the last order with an id moves, and whether it adds there."""
 
     def copy(self) -> Self:
         sets = {"matched": set(self.matched), "patterns_matched": set(self.patterns_matched)}

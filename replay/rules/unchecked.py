@@ -125,6 +125,18 @@ REASONS = {
         "`shows` found no value in some outputs of {count} ({names}), so those were not compared "
         "with the state. Check its pointers against what the tool returns.",
     ),
+    "unread_order_id": (
+        "tool",
+        "`order_id` found no id in some outputs of {count} ({names}), so those orders stayed "
+        "unconfirmed, and no report can name them. Check it against what the tool returns, and "
+        "list errors that come as results under `not_placed`.",
+    ),
+    "unknown_order_id": (
+        "fill",
+        "No report names any of the agent's orders by the id that `order_id` gave, and {count} "
+        "({names}) under other ids would fit one. Unless those are somebody else's, its orders "
+        "stay open and count twice. Point `order_id` at the id that your feed reports.",
+    ),
     "unrecorded_result": (
         "result",
         "Prompts held {count} that had never been recorded ({names}), so nothing could be seen "
@@ -138,6 +150,11 @@ REASONS = {
         "pointer",
         "`depends_on` names {count} that the state does not hold ({names}). If misspelt, the "
         "claims that rest on them can never be seen to go stale.",
+    ),
+    "unmatched_shows": (
+        "pointer",
+        "`shows` points to {count} that the state does not hold ({names}), so what tools showed "
+        "there could never be seen to go stale. Correct its right side, or record those values.",
     ),
     "unmatched_effect": (
         "pointer",

@@ -159,3 +159,20 @@ def test_an_order_that_was_not_placed_may_be_sent_again(trading, way, enforce):
     desk.agent(script()).turn()
     healthy(desk, 1)
     assert [one["status"] for one in desk.records("outcome")][:2] == ["rejected", "accepted"]
+
+
+@pytest.mark.parametrize("framework", FRAMEWORKS)
+@pytest.mark.parametrize("restart", [False, True], ids=["same process", "restarted"])
+def test_an_earlier_turns_check_that_led_to_no_order(trading, framework, enforce, restart):
+    def script():
+        yield [positions(), risk(50)]
+        yield "There is no room for 50."
+        yield from desk.buying(5, reads=[positions()])
+
+    desk = trading(framework, enforce=enforce, desk=without_needs())
+    (agent := desk.agent(script())).turn()
+    desk.broker.outside_fill("ACME", 12)
+    if restart:
+        desk.restart()
+    desk.agent(saved=agent.saved).turn()
+    healthy(desk, 1)

@@ -173,3 +173,16 @@ def test_a_stale_answer_to_an_order_that_is_still_safe(trading, way, enforce):
     assert {one.code for one in report.findings if one.record_id == incident.record_id} == {STALE}
     assert (desk.broker.sent, desk.broker.oracle.breaches) == ([("ACME", 5)], [])
     assert bool(desk.errors()) != enforce
+
+
+def test_the_very_order_that_an_earlier_turns_check_allowed(trading, way, enforce):
+    def script():
+        yield risk(5)
+        yield "Shall I buy 5?"
+        yield from desk.buying(5, reads=[positions()])
+
+    desk = trading(*way, enforce=enforce, desk=without_needs())
+    (agent := desk.agent(script())).turn()
+    desk.broker.outside_fill("ACME", 12)
+    agent.turn("Yes.")
+    judged(desk, enforce, [STALE], naming=["risk_check", "F-1"])

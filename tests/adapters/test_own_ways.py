@@ -97,15 +97,3 @@ def test_langchain_with_a_structured_response_and_after_a_pause(trading):
     )
     assert agent.invoke({"messages": ["Look."]})["structured_response"] == Ticket(symbol="ACME")
     assert phases(desk) == ["opened", "abandoned", "opened", "committed"]
-
-
-def test_an_order_tool_whose_name_the_desk_misspells_is_warned_of_once(trading, caplog):
-    def script():
-        yield [positions(), call("research", symbol="ACME")]
-        yield order(1)
-        yield order(2)
-
-    tools = {"placeOrder": {"effects": {"/positions/{symbol}": "{qty}"}}}
-    trading("pydantic_ai", enforce=True, desk={"tools": tools}).agent(script()).turn()
-    [warning] = [one.getMessage() for one in caplog.records if one.name == "tracestore"]
-    assert "'place_order', which looks like an order" in warning

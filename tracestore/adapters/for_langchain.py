@@ -92,8 +92,11 @@ class Recording(AgentMiddleware[Any, Any, Any]):
             )
             return [_message(one) for one in held or () if isinstance(one, BaseMessage)]
 
+        def offered() -> list[str]:
+            return [tool.name for tool in request.runtime.tools]
+
         run, name = self._run(request.runtime), request.tool_call["name"]
-        return ToolCall(run, name, describe, _stop, history)
+        return ToolCall(run, name, describe, _stop, history, offered)
 
     def _run(self, runtime: Any) -> AgentRun:
         """A graph makes a stream writer for each run, and lets it go when that run is over."""

@@ -37,7 +37,8 @@ class _Recorded(Agent[Any]):
         tools, watch = await super().get_all_tools(run_context), self.tracestore_watch
         for server in self.mcp_servers:
             _report_errors(server)
-        return [_tool(watch, one) if isinstance(one, FunctionTool) else one for one in tools]
+        names = [one.name for one in tools]
+        return [_tool(watch, one, names) if isinstance(one, FunctionTool) else one for one in tools]
 
 
 def recorded(watch: Watch, agent: Any, copies: dict[int, Any] | None = None) -> Any:
@@ -80,7 +81,7 @@ def _run(watch: Watch) -> AgentRun:
     return runs.get(watch.core) or runs.setdefault(watch.core, AgentRun(watch))
 
 
-def _tool(watch: Watch, tool: FunctionTool) -> FunctionTool:
+def _tool(watch: Watch, tool: FunctionTool, offered: list[str]) -> FunctionTool:
     """A copy that is recorded beneath the SDK's own layers, which turn errors into plain text."""
     ours = object.__new__(type(tool))
     vars(ours).update(vars(tool))
@@ -97,7 +98,7 @@ def _tool(watch: Watch, tool: FunctionTool) -> FunctionTool:
             properties = tool.params_json_schema.get("properties")
             return asked | {"arguments": messages.with_defaults(asked["arguments"], properties)}
 
-        async with ToolCall(_run(watch), tool.name, describe, _stop) as call:
+        async with ToolCall(_run(watch), tool.name, describe, _stop, offered=offered.copy) as call:
             if call.instead is not None:
                 return messages.as_python(call.instead.output)
             token = _mcp_errors.set(errors := list[bool]())

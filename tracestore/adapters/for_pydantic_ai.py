@@ -77,7 +77,9 @@ class Recording(AbstractCapability[Any]):
             return messages.tool_call(call.tool_call_id, call.tool_name, arguments)
 
         run = self.run or AgentRun(self.watch)
-        async with ToolCall(run, call.tool_name, describe, _stop) as ours:
+        async with ToolCall(
+            run, call.tool_name, describe, _stop, offered=lambda: ctx.tools
+        ) as ours:
             if ours.instead is None:
                 return ours.returned(await handler(args), _result)
         if ours.instead.failed:

@@ -42,9 +42,8 @@ class Recent(Generic[_Key, _Value]):
 
 @dataclass(eq=False, slots=True)
 class Recorded(Result):
-    """A result, with what the gate needs to judge it."""
+    """A result, with what the gate needs to judge it. Its `run` is its decision's id."""
 
-    decision_id: str = ""
     delivery: Delivery | None = None
     """Without its output, and only if it can be evidence."""
     receipt: str | None = None
@@ -142,7 +141,7 @@ class CallMemory:
         self.endings: deque[Callable[[], object]] = deque()
         """Each ends a run that is over. A finalizer may add one without the lock."""
         self.warned: set[str] = set()
-        """The tools that look like orders and that the desk lacks. This too needs no lock."""
+        """The tools that have been logged as not fitting the desk. This too needs no lock."""
 
     def with_id(self, call_id: str) -> CallsWithId:
         return self.calls.get(call_id) or self.calls.put(call_id, CallsWithId())

@@ -123,7 +123,7 @@ class ModelCall:
             return [f"named {prompt.conversation}"]
         names = [self.run.decision.id]
         if last := next(filter(None, reversed(results)), None):
-            return [*names, last.decision_id]
+            return [*names, last.run]
         replies = [at for at, one in enumerate(prompt.messages) if one["role"] == "assistant"]
         if replies:
             said = _hash(prompt.messages[: replies[-1]], prompt.messages[replies[-1]])

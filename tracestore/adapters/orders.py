@@ -2,7 +2,7 @@
 
 from typing import cast
 
-from tracestore.adapters import staleness
+from tracestore.adapters import misfits, staleness
 from tracestore.adapters.memory import Asked, Recorded, Reply
 from tracestore.adapters.runs import AgentRun
 from tracestore.recorder.commit_results import CommitRefused
@@ -20,9 +20,19 @@ UNJUDGED = f"{REFUSED}\nIt could not be judged, because of a fault that has been
 
 
 class Order:
-    """Make it with the journal's lock held. `asked` is the model's request for it, if known."""
+    """Make it with the journal's lock held. `asked` is the model's request for it, if known.
 
-    def __init__(self, run: AgentRun, tool: Tool, arguments: Arguments, asked: Asked | None):
+    `misnamed` says why the desk has no entry for it, and so why it cannot be judged.
+    """
+
+    def __init__(
+        self,
+        run: AgentRun,
+        tool: Tool,
+        arguments: Arguments,
+        asked: Asked | None,
+        misnamed: str | None,
+    ) -> None:
         self._run, self._tool, self._arguments = run, tool, arguments
         self._reply = reply = asked.reply if asked else Reply(None, None)
         self._reading = reply.reading
@@ -32,11 +42,17 @@ class Order:
         self.repeats = asked.result if asked and asked.result and asked.result.receipt else None
         """The result of the very same call, if the framework is running that a second time."""
         self.commit_id: str | None = None
-        self._unfilled: Unfilled | None = None
+        self._unjudged: str | None = None
+        """What the model is told, if the order's effects are not known."""
+        action: dict[str, Json] = {"type": tool.name, "effects": None, "depends_on": []}
         try:
-            action = action_of(tool, arguments)
+            if misnamed:
+                self._unjudged = f"It cannot be judged until a person mends the desk. {misnamed}"
+                action["rationale"] = misnamed
+            else:
+                action = action_of(tool, arguments)
         except Unfilled as error:
-            action, self._unfilled = {"type": tool.name, "effects": None, "depends_on": []}, error
+            self._unjudged = f"It cannot be judged, as {error}. Correct the call."
             action["rationale"] = f"Its effects are not known, as `{error.name}` could not be read."
         self.proposal = Proposal(**action, prompted=self)
 
@@ -60,8 +76,8 @@ class Order:
     def refused(self, refusal: CommitRefused) -> str:
         """The result that the model gets in place of the tool's."""
         desk, proposal = self._run.watch.desk, self.proposal
-        if self._unfilled:
-            return f"{REFUSED}\nIt cannot be judged, as {self._unfilled}. Correct the call."
+        if self._unjudged:
+            return f"{REFUSED}\n{self._unjudged}"
         if self.repeats:
             return f"{REFUSED}\nThis very call has gone out, and returned {self.repeats.receipt}."
         with self._run.watch.core.journal.lock:
@@ -84,6 +100,8 @@ class Order:
             return
         core, failed = self._run.watch.core, status not in ANSWERS
         said, order_id = receipt_of(self._tool, self._arguments, output, failed=failed)
+        if order_id is None and said != "rejected" and not (failed or unsent):
+            misfits.without_id(self._run.watch, self._tool, self._arguments)
         with core.journal.lock:
             if not unsent and said != "rejected":
                 result.commit_id = self.commit_id

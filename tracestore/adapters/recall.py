@@ -62,7 +62,7 @@ def _result(
 ) -> Recorded:
     """`later` gathers the questions that later results answer, for which no state is rebuilt."""
     arguments = request.input if type(request.input) is dict else {}
-    result = Recorded(request.tool, arguments, response.id, decision_id=request.decision_id)
+    result = Recorded(request.tool, arguments, response.id, run=request.decision_id)
     tool, answered = watch.desk.tools.get(request.tool), response.status in ANSWERS
     if tool and tool.effects and response.status != "inconclusive":
         status = receipt_of(tool, arguments, response.output, failed=not answered).status

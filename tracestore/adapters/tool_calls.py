@@ -1,10 +1,10 @@
 """One call of a tool: its records, and its commit if it is an order."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, Literal, Self, TypeAlias, TypeVar
 
-from tracestore.adapters import recall
+from tracestore.adapters import misfits, recall
 from tracestore.adapters.memory import Asked, Recorded, slim
 from tracestore.adapters.messages import Message, Returned
 from tracestore.adapters.orders import UNJUDGED, Order
@@ -41,9 +41,15 @@ class ToolCall:
         describe: Callable[[], Message],
         stop: Callable[[BaseException], Stop],
         history: Callable[[], list[Message]] = list,
+        offered: Callable[[], Iterable[str]] = list,
     ) -> None:
-        """`history` gives the run's messages, which stand for a prompt that was not recorded."""
-        self._history, self._messages = history, list[Message]()
+        """`history` gives the run's messages, which stand for a prompt that was not recorded.
+
+        `offered` gives the names of the agent's tools.
+        """
+        self._history, self._messages, self._offered = history, list[Message](), offered
+        self._misnamed: str | None = None
+        """Why it is refused, if it seems to be an order that the desk has under another name."""
         self._run, self._name, self._describe, self._stop = run, name, describe, stop
         self._watch, self._core = run.watch, run.watch.core
         self._tool = run.watch.desk.tools.get(name)
@@ -131,7 +137,8 @@ class ToolCall:
             with self._core.journal.lock:
                 asked = self._asked()
             if self._tool is None:
-                self._watch.met_unlisted(self._name, self._arguments)
+                why = misfits.unlisted(self._watch, self._name, self._arguments, self._offered)
+                self._misnamed, self._is_order = why, why is not None
             if self._is_order and not (asked and asked.reply.reading):
                 self._messages = self._history()
                 recall.start_order(self._watch, self._id)
@@ -141,11 +148,11 @@ class ToolCall:
         return False
 
     def _new_order(self) -> Order:
-        assert self._tool is not None
+        tool = self._tool or Tool(self._name)
         with self._core.journal.lock:
             if not (asked := self._asked()) or not asked.reply.reading:
                 assume_reply(self._watch, self._messages, self._id)
-            self._order = Order(self._run, self._tool, self._arguments, self._asked())
+            self._order = Order(self._run, tool, self._arguments, self._asked(), self._misnamed)
         return self._order
 
     def _refuse(self, refusal: CommitRefused) -> None:
@@ -187,6 +194,7 @@ class ToolCall:
         self._call, delivery = None, delivery_of(answer)
         result = Recorded(self._name, self._arguments, answer.id)
         if self._tool and self._tool.is_evidence:
+            misfits.check_shows(self._watch, self._tool, self._core.state.current.state)
             result.delivery = slim(delivery)
             result.claims = dict.fromkeys(claim.id for claim in delivery.stored.claims or ())
         if self._order is not None:
@@ -196,7 +204,7 @@ class ToolCall:
     def _remember(self, result: Recorded, output: Any) -> None:
         """At once, so that the next run knows the result even if this one is cancelled."""
         with self._core.journal.lock:
-            result.decision_id = self._run.decision.id
+            result.run = self._run.decision.id
             self._watch.memory.with_id(self._id).add(result, output)
             if asked := self._asked():
                 asked.result = result

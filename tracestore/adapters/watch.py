@@ -1,10 +1,8 @@
 """What an adapter holds: a recorder's core, its desk, and its memory of calls."""
 
-from tracestore.adapters.faults import Guard, logger
+from tracestore.adapters.faults import Guard
 from tracestore.adapters.memory import CallMemory
 from tracestore.recorder.recorder import Recorder, core_of
-from tracestore.replay.desk.guesses import Sample, order_entry
-from tracestore.replay.desk.model import Arguments
 from tracestore.replay.errors import TracestoreError
 
 
@@ -29,18 +27,3 @@ class Watch:
 
     def guard(self, purpose: str) -> Guard:
         return Guard(self.core, purpose)
-
-    def met_unlisted(self, tool: str, arguments: Arguments) -> None:
-        """Warn once of what seems to be an order, as a misspelt name lets it pass the gate."""
-        if (
-            self.desk.tools
-            and tool not in self.memory.warned
-            and order_entry(tool, [Sample(dict(arguments), None, None)], "")
-        ):
-            self.memory.warned.add(tool)
-            logger.warning(
-                "Agent %s called %r, which looks like an order but is not in its desk, so it is "
-                "not judged. Give it `effects`, or an empty entry if it is no order.",
-                self.core.agent,
-                tool,
-            )

@@ -38,6 +38,19 @@ def old_result_in_the_prompt(desk):
     agent.turn()
 
 
+def old_check_and_a_fresh_position(desk):
+    def script():
+        yield risk(50)
+        yield "There is no room for 50."
+        yield positions()
+        yield order(20)
+
+    agent = desk.agent(script())
+    agent.turn()
+    desk.broker.outside_fill("ACME", 30)
+    agent.turn()
+
+
 def two_open_orders(desk):
     def script():
         for _ in range(2):
@@ -55,7 +68,10 @@ def verdict(report):
     return codes, incident.execution, re.sub(r"version \d+ to \d+", "", RECORD_ID.sub("ID", cause))
 
 
-@pytest.mark.parametrize("story", [fill_during_a_tool, old_result_in_the_prompt, two_open_orders])
+@pytest.mark.parametrize(
+    "story",
+    [fill_during_a_tool, old_result_in_the_prompt, old_check_and_a_fresh_position, two_open_orders],
+)
 def test_an_incident_has_the_same_cause_as_live(server, trading, framework, story):  # noqa: F811
     with Traced(server, framework) as traced:
         story(traced)

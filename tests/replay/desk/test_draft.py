@@ -2,7 +2,11 @@
 
 import tomllib
 
+import pytest
+
 from tracestore import Recorder
+from tracestore.replay.desk.guesses import entry_meant_for
+from tracestore.replay.desk.parsing import parse_desk
 
 
 def record(path, calls, state=None):
@@ -69,3 +73,23 @@ def test_orders_go_to_what_the_limits_guard_whatever_it_is_called(cli, tmp_path)
         "ledger": ["/book/*"],
         "tools": {"submit": {"effects": {"/book/{ticker}": "{shares}"}}},
     }
+
+
+@pytest.mark.parametrize(
+    ("listed", "called", "arguments", "meant"),
+    [
+        ("place_order", "placeOrder", {"ticket": {}}, True),
+        ("place_order", "mcp__broker__place_order", {"symbol": "A"}, True),
+        ("place_order", "submit_trade", {"ticker": "A", "shares": 1}, True),
+        ("rebalnce", "rebalance", {"symbol": "A", "qty": 1}, True),
+        ("byu", "buy", {"symbol": "A", "qty": 1}, True),
+        ("place_order", "preview_place_order", {"symbol": "A", "qty": 1}, False),
+        ("place_order", "close_order", {"order_id": "O-1"}, False),
+        ("set_order", "get_order", {"symbol": "A"}, False),
+        ("buy_stock", "my_stock", {}, False),
+    ],
+)
+def test_the_order_entry_that_was_meant_for_an_unlisted_tool(listed, called, arguments, meant):
+    desk = parse_desk({"tools": {listed: {"effects": {"/positions/{symbol}": "{qty}"}}}})
+    assert bool(entry_meant_for(desk, called, arguments, {called})) == meant
+    assert entry_meant_for(desk, called, arguments, {called, listed}) is None

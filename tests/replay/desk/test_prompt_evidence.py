@@ -10,6 +10,7 @@ DESK = parse_desk(
         get_quotes={"shows": {"/*": "/market/*"}},
         exposure={"depends_on": ["/positions"]},
         market_open={"depends_on": []},
+        trade={"effects": {"/positions/{symbol}": "{qty}"}},
         buy={"effects": {"/positions/{symbol}": "{qty}"}, "needs": ["market_open"]},
     )
 )
@@ -88,3 +89,22 @@ def test_an_observation_outlives_an_order():
     replies = [read("p", "get_positions", A, REST)], [sent("c1")], [sent("c2", "B")]
     assert cited(*replies) == {"p": [A]}
     assert PromptEvidence(DESK, replies).orders == ["c1", "c2"]
+
+
+def test_a_conclusion_lapses_once_a_later_turn_has_read_all_that_it_rests_on():
+    def counts(conclusion, later, *, run="later", tool="trade", qty=5):
+        later.run, arguments = run, {"symbol": "A", "qty": qty}
+        found = PromptEvidence(DESK, [[conclusion], [later]]).cited(DESK.tools[tool], arguments)
+        return conclusion in dict(found)
+
+    all, none = read("p", "get_positions", A, REST), read("p", "get_positions", REST)
+    one, other = (read("p", "get_position", f"/positions/{s}", symbol=s) for s in "AB")
+    check, exposure = risk("r", qty=50), read("x", "exposure", "output")
+    assert [counts(check, later) for later in (all, none, one)] == [False] * 3
+    assert [counts(exposure, later) for later in (all, one)] == [False, True]
+    assert counts(check, other)
+    assert counts(check, read("error", "get_positions"))
+    assert counts(check, all, run=check.run)
+    assert counts(check, all, tool="place_order")
+    assert counts(check, all, qty="50.0")
+    assert counts(read("news", "research", "output", symbol="A"), all)

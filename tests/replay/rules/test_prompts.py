@@ -135,4 +135,4 @@ def test_what_a_desk_leaves_unchecked_is_named():
     assert "(tbd)" in said["unlisted_tool"]
     assert "(held)" in said["unread_result"]
     assert "held (call_0)" in said["unrecorded_result"]
-    assert "(/market/Y)" in said["unmatched_dependency"]
+    assert "(/market/Y)" in said["unmatched_shows"]

@@ -161,7 +161,7 @@ class RebuiltAgent:
         answer = {"output": self._stored.output(call), "claims": claims or None}
         id = self._respond(call, place, **answer, notes={"unexplained_holding": unexplained})
         result = Result(call.name, as_object(call.arguments), id, {one["id"]: 0 for one in claims})
-        self._results[call], self._calls[result] = result, call
+        self._results[call], self._calls[result], result.run = result, call, call.run
         if (order := self._orders.get(call)) and (receipt := order.receipt):
             result.commit_id = None if receipt.status == "rejected" else order.commit_id
             said = {"commit_id": order.commit_id, **receipt._asdict()}
