@@ -1,11 +1,20 @@
-"""Whether answers slow down as an agent ages, a fleet idles or a state grows. In CPU time."""
+"""Whether answers slow down as an agent ages, a fleet idles or a state grows. In CPU time.
 
+A machine's speed drifts, so the two sides of a ratio take turns, and the figure is the median of
+the rounds. Each of the three parts has a process of its own, whose peak memory is given.
+"""
+
+import pickle
+import sys
 import time
+from contextlib import ExitStack
 from datetime import timedelta
+from functools import partial
+from pathlib import Path
 from statistics import median
 
 from tests.benchmarks.fleet import START, Fleet
-from tests.benchmarks.measure import Figure
+from tests.benchmarks.measure import Figure, process
 from tracestore import Store
 
 AGENT = "desk-0"
@@ -16,6 +25,7 @@ QUESTIONS = {
     "audit --since": lambda store, new: store.audit(since=new[0]["at"]),
     "a query of findings": lambda store, new: store.query("SELECT count(*) FROM findings"),
 }
+SHAPES = ["a growing map", "a growing list", "a wide portfolio"]
 
 
 def cpu(work, *arguments):
@@ -31,29 +41,44 @@ def filled(path, fleet, total):
     return store
 
 
-def after_new_records(path, total):
-    """For each question, the median of five times, each after 100 more records."""
-    fleet = Fleet(1)
-    with filled(path, fleet, total) as store:
+def ratio(name, rounds, **target):
+    """`rounds` has the two times of each round, and the figure is the second over the first."""
+    first, second = (1000 * median(times) for times in zip(*rounds, strict=True))
+    detail = f"{second:,.1f} ms against {first:,.1f} ms"
+    return Figure(name, median(two / one for one, two in rounds), detail=detail, **target)
 
-        def once(question):
+
+def old_agent(work, scale):
+    """Before each question, both agents get the same 100 records, but for their ids and times."""
+    with ExitStack() as stack:
+        sides = []
+        for total in (28_000, 280_000):
+            fleet = Fleet(1)
+            store = stack.enter_context(filled(work / f"{total}.db", fleet, int(total * scale)))
+            asks = {name: partial(ask, store) for name, ask in QUESTIONS.items()}
+            fleet.reseed(2)
+            sides.append((fleet, store, asks))
+
+        def once(name, fleet, store, asks):
             store.append(new := list(fleet.records(100)))
-            return cpu(question, store, new)
+            return cpu(asks[name], new)
 
-        for question in QUESTIONS.values():
-            once(question)
-        return {name: median(once(ask) for _ in range(5)) for name, ask in QUESTIONS.items()}
+        for name in sides[0][2]:
+            _warming, *rounds = ([once(name, *side) for side in sides] for _ in range(10))
+            yield ratio(f"{name}, at ten times the age", rounds, at_most=1.5)
 
 
-def idle_fleet(path, total):
-    """Agents of 1,000 records each. Then one in 100 of them writes about 100 more."""
-    agents = max(total // 1000, 100)
-    fleet = Fleet(agents)
-    with filled(path, fleet, total) as store:
-        first = cpu(store.audit)
-        busy = {f"desk-{number}" for number in range(0, agents, 100)}
-        store.append(one for one in fleet.records(100 * agents) if one["agent"] in busy)
-        return first, cpu(store.audit)
+def idle_fleet(work, scale):
+    """Agents of 1,000 records each. Then, in each round, one in 100 of them writes 100 more."""
+    total = int(1_000_000 * scale)
+    fleet = Fleet(agents := max(total // 1000, 100))
+    with filled(work / "fleet.db", fleet, total) as store:
+        first, rounds = cpu(store.audit), []
+        for round in range(5):
+            for agent in range(round, agents, 100):
+                store.append(one for _ in range(13) for one in fleet.next_turn(agent))
+            rounds.append((cpu(store.audit), first))
+    yield ratio("a first audit, against one of an idle fleet", rounds, at_least=20)
 
 
 def growing(shape, decisions):
@@ -85,32 +110,35 @@ def growing(shape, decisions):
         }
 
 
-def from_scratch(path, shape, total):
+def first_audit(path):
+    Store.clear_cache()
     with Store(path) as store:
-        records = enumerate(growing(shape, total // 3))
-        store.append(
-            {"agent": AGENT, "at": START + timedelta(seconds=n), **it} for n, it in records
-        )
         return cpu(store.audit)
 
 
+def growing_state(work, scale):
+    for number, shape in enumerate(SHAPES):
+        paths = {total: work / f"{number}-{total}.db" for total in (6_000, 60_000)}
+        for total, path in paths.items():
+            records = enumerate(growing(shape, int(total * scale) // 3))
+            with Store(path) as store:
+                store.append(
+                    {"agent": AGENT, "at": START + timedelta(seconds=n), **it} for n, it in records
+                )
+        rounds = [[first_audit(path) for path in paths.values()] for _ in range(3)]
+        yield ratio(f"{shape}, at ten times the records", rounds, at_most=12)
+
+
+PARTS = {"an old agent": old_agent, "a growing state": growing_state, "an idle fleet": idle_fleet}
+
+
 def run(work, scale):
-    young, old = (
-        after_new_records(work / f"{total}.db", int(total * scale)) for total in (28_000, 280_000)
-    )
-    for name in QUESTIONS:
-        detail = f"{1000 * old[name]:.1f} ms against {1000 * young[name]:.1f} ms"
-        title = f"{name}, at ten times the age"
-        yield Figure(title, old[name] / young[name], at_most=1.5, detail=detail)
-    for number, shape in enumerate(["a growing map", "a growing list", "a wide portfolio"]):
-        few, many = (
-            from_scratch(work / f"{number}-{total}.db", shape, int(total * scale))
-            for total in (6_000, 60_000)
-        )
-        detail = f"{many:.2f} s against {few:.2f} s"
-        yield Figure(f"{shape}, at ten times the records", many / few, at_most=12, detail=detail)
-    first, second = idle_fleet(work / "fleet.db", int(1_000_000 * scale))
-    detail = f"{first:.2f} s against {second:.3f} s"
-    yield Figure(
-        "a first audit, against one of an idle fleet", first / second, at_least=20, detail=detail
-    )
+    for part in PARTS:
+        usage = process(sys.executable, "-m", __name__, part, work, scale)
+        yield from pickle.loads((work / "figures").read_bytes())
+        yield Figure(f"peak memory with {part}", usage.megabytes, "MB", at_most=500)
+
+
+if __name__ == "__main__":
+    part, work, scale = sys.argv[1:]
+    Path(work, "figures").write_bytes(pickle.dumps([*PARTS[part](Path(work), float(scale))]))

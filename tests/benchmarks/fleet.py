@@ -43,6 +43,10 @@ class Fleet:
         """The records of one more decision by the agent with this number."""
         return next(self._desks[agent])
 
+    def reseed(self, seed):
+        """From here on, make the same choices as any other fleet that is given this seed."""
+        self._random.seed(seed)
+
     def batches(self, total, size):
         records = self.records(total)
         while batch := list(islice(records, size)):
