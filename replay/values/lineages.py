@@ -3,6 +3,9 @@
 A version copies each container that its patch writes to, and a comparison scans it. Both would
 cost its width. With the writes at hand, a comparison looks only at those, and an old copy that
 nothing holds any more is brought up to date in place of making a new one.
+
+Only a reference count can tell that nothing holds a plain dict or list. A count that is too high
+costs a copy, and one that is too low would change a state, so `_holders` must never give that.
 """
 
 import sys
@@ -23,10 +26,24 @@ Write: TypeAlias = tuple[Callable[..., object], tuple[Any, ...]]
 
 
 def _holders(copies: deque[Json], index: int) -> int:
-    return sys.getrefcount(copies[index])
+    """The copy goes from the deque to the count within C, and never onto the interpreter's stack.
+
+    Since Python 3.14 a reference on that stack may go uncounted, as the optimiser sees fit. It is
+    then borrowed from a variable that does count, so each true holder still adds at least one.
+    """
+    return next(map(sys.getrefcount, islice(copies, index, None)))
 
 
-_UNHELD = _holders(deque([[]]), 0)
+def _count_when_unheld() -> int | None:
+    """None where this Python's counts do not show a holder. No copy is then used again."""
+    if not hasattr(sys, "getrefcount"):
+        return None
+    copies: deque[Json] = deque([[]])
+    alone, held = _holders(copies, 0), copies[0]
+    return alone if _holders(copies, 0) > alone and held is copies[0] else None
+
+
+_UNHELD = _count_when_unheld()
 
 
 class _Lineage:
@@ -42,7 +59,8 @@ class _Lineage:
         _BY_COPY[id(copy)] = self
 
     def is_spare(self, index: int) -> bool:
-        return index < len(self.copies) - 1 and _holders(self.copies, index) == _UNHELD
+        is_old = _UNHELD is not None and index < len(self.copies) - 1
+        return is_old and _holders(self.copies, index) == _UNHELD
 
     def take_oldest(self) -> Json:
         self.writes.popleft()

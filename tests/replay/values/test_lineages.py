@@ -2,6 +2,7 @@
 
 import copy
 import random
+from operator import length_hint
 
 import pytest
 
@@ -27,8 +28,10 @@ def operation(rng, state, step):
     ) or {"op": "add", "path": "/twin/own", "value": step}
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_every_version_is_what_plain_copying_gives(seed):
+@pytest.mark.parametrize(("seed", "has_counts"), [(0, True), (1, True), (2, False)])
+def test_every_version_is_what_plain_copying_gives(monkeypatch, seed, has_counts):
+    if not has_counts:
+        monkeypatch.setattr("tracestore.replay.values.lineages._UNHELD", None)
     rng, lineages = random.Random(seed), Lineages()
     wide = {f"k{number}": number for number in range(WIDE + 40)}
     plain = {"map": {**wide, "inner": dict(wide)}, "list": list(wide), "twin": {}}
@@ -46,6 +49,27 @@ def test_every_version_is_what_plain_copying_gives(seed):
         if kept and rng.random() < 0.01:
             state, plain = rng.choice(kept)
     assert kept and all(ours == theirs for ours, theirs in kept)
+
+
+def test_a_copy_that_only_an_argument_or_an_iterator_holds_is_left_alone():
+    lineages = Lineages()
+    latest = [dict.fromkeys(map(str, range(WIDE)))]
+
+    def step():
+        draft = Draft(latest.pop(), lineages)
+        draft.apply([{"op": "add", "path": f"/new{len(draft.document)}", "value": 0}])
+        latest.append(draft.document)
+        return draft.document
+
+    def growth(held, size):
+        before = size(held)
+        for _ in range(3):
+            step()
+        return size(held) - before
+
+    for _ in range(500):  # Enough for the interpreter to specialise the calls.
+        assert growth(step(), len) == growth(iter(step()), length_hint) == 0
+        latest[0] = latest[0] if len(latest[0]) < 2 * WIDE else dict.fromkeys(map(str, range(WIDE)))
 
 
 def test_a_copy_that_nothing_holds_is_used_again():
