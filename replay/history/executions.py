@@ -44,12 +44,14 @@ class Executions:
         self.commits: list[int] = []
         """The positions of the commits that act, refused ones included."""
         self._early: dict[str, list[OutcomeFact]] = {}
+        watching = False  # From the first thing that can be pending, every record may bear on it.
         for fact in history.facts.values():
+            watching = watching or fact.settings.orders or fact.id in history.polls
             if type(fact) is OutcomeFact:
                 self._outcome(fact)
             elif isinstance(fact, CommitFact):
                 self._commit(fact)
-            elif fact.settings.orders or history.polls:
+            elif watching:
                 self._other(fact)
             else:
                 continue

@@ -56,7 +56,7 @@ class Extracts:
         return None if pointers is None else self.shared(tuple(pointers))
 
     def claims(self, claims: list[Claim]) -> tuple[ClaimFact, ...]:
-        facts, dated = [], False
+        facts, unique = [], False
         for claim in claims:
             times = claim.source_at, claim.valid_until
             ranges = [Limit(r.path, amount(r.min), amount(r.max)) for r in claim.holds_while or ()]
@@ -67,8 +67,9 @@ class Extracts:
                 pointers = self.pointers([stem(claim.shows)])
             id = intern(claim.id)
             facts.append(ClaimFact(id, claim.type, pointers, *times, tuple(ranges), shown))
-            dated = dated or any(times)
-        return tuple(facts) if dated else self.shared(tuple(facts))
+            # A range up to 5 equals one up to 5.0, which a message would spell differently.
+            unique = unique or any(times) or bool(ranges)
+        return tuple(facts) if unique else self.shared(tuple(facts))
 
     def effects(self, effects: Mapping[str, Json] | None) -> Effects | None:
         if effects is None:

@@ -51,6 +51,8 @@ class Lag:
         """At each commit, the fills that had been logged, and that no state showed yet."""
         self.overdue: dict[str, list[tuple[str, Decimal, StateFact]]] = {}
         """For a fill: each ledger pointer and amount that a state still lacked after a minute."""
+        self.caught_up: dict[tuple[str, str], int] = {}
+        """For an overdue fill and a pointer, the position of the state at which its wait ended."""
         self.sought: list[OutcomeFact] = []
         """The fills that were looked for in the states of the minute before them."""
         self._waiting: dict[str, dict[str, Decimal]] = {}
@@ -61,6 +63,7 @@ class Lag:
         self._early: list[Span] = []
         self._tree = _tree(at for one in executions.reports.values() for at, _ in one.effects or ())
         for fact in history.facts.values():
+            self._position = fact.position
             if type(fact) is StateFact:
                 self._state(fact, booked(fact) if fact.outcome_ids else [])
                 self._note_overdue(fact)
@@ -97,6 +100,8 @@ class Lag:
             self.unshown.add((pointer, "unbooked"), fill_id, amount)
             if not waiting[fill_id]:
                 del waiting[fill_id]
+                if fill_id in self.overdue:
+                    self.caught_up[fill_id, pointer] = self._position
 
     def _take(self, fill_id: str, pointer: str) -> Decimal:
         """All that is still to be shown of a fill at `pointer`, which now is."""

@@ -202,7 +202,7 @@ class Ties:
             if name is not None:
                 self.share(kind + name, fact.position)
         if fact.is_fill:
-            self._until_next_state(fact)
+            self._to_rise(bisect_right(self._rises, fact.position, key=_POSITION), fact.position)
             for pointer, _ in self._links.report(fact).effects or ():
                 self._first_fills.setdefault(pointer, fact.position)
 

@@ -91,10 +91,16 @@ def _join_unbooked(
         elif missing and isinstance(fact, StateFact) and id not in roots:
             case = StateCase(links, fact)
             wrong = [one[0] for one in states.new_breaches(case)]
-            for fill in map(missing.get, wrong + [one[0] for one in states.mismatches(case)]):
-                booking = links.booking(fill) if fill else None
-                if fill and (booking is None or booking.version >= fact.version):
+            for pointer in wrong + [one[0] for one in states.mismatches(case)]:
+                if (fill := missing.get(pointer)) and _was_missing(links, fill, pointer, fact):
                     roots.setdefault(id, roots[fill.id])
+
+
+def _was_missing(links: Links, fill: OutcomeFact, pointer: str, state: StateFact) -> bool:
+    """Whether no state before this one had booked the overdue fill, or shown it unnamed."""
+    if booking := links.booking(fill):
+        return booking.version >= state.version
+    return links.lag.caught_up.get((fill.id, pointer), state.position) >= state.position
 
 
 def story(links: Links, root: Fact, told: set[str] | None = None) -> Iterator[str]:

@@ -11,7 +11,7 @@ import pytest
 
 from tests.benchmarks.fleet import Fleet
 from tests.importers.otlp import building as otlp
-from tests.reading.long_traces import long_trace
+from tests.reading.long_traces import long_trace, troubled_desk
 from tests.simulator.desk import Setup
 from tests.simulator.trials import healthy_trial, reckless_trial
 from tests.strategies import tangled_trace
@@ -19,6 +19,7 @@ from tests.support import CASES, SAMPLES, Trace, at, desk
 from tracestore import Store, TracestoreError
 from tracestore.cache.folder import cache_path
 from tracestore.reading import agent_history, resumed_agent, stretches
+from tracestore.reading.resuming import cache_problems
 from tracestore.replay.explain import timeline
 from tracestore.store import log_of
 
@@ -92,6 +93,7 @@ def compare(path, records, rng, batch=25):
                     assert ours == theirs
             else:
                 assert audited(store) == audited(plain)
+        assert not [*cache_problems(log_of(store))]
         return cached(store, "SELECT count(*) FROM stretches")[0][0]
 
 
@@ -115,14 +117,16 @@ def test_the_samples_and_cases(tmp_path, short_stretches):
     compare(tmp_path / "a.db", records, random.Random(0), batch=len(records) // 3)
 
 
-@pytest.mark.parametrize(("seed", "trial"), [(0, healthy_trial), (1, reckless_trial)])
-def test_simulated_desks(tmp_path, request, seed, trial):
-    trial(tmp_path, Setup.drawn(seed), orders=12)
+@pytest.mark.parametrize(
+    ("trial", "setup"), [(healthy_trial, Setup.drawn(0)), (reckless_trial, troubled_desk(True))]
+)
+def test_simulated_desks(tmp_path, request, trial, setup):
+    trial(tmp_path, setup, orders=12)
     [path] = tmp_path.glob("*.db")
     with Store(path) as source:
         records = list(source.records())
     request.getfixturevalue("short_stretches")
-    assert compare(tmp_path / "again.db", records, random.Random(seed), len(records) // 3) > 1
+    assert compare(tmp_path / "again.db", records, random.Random(0), len(records) // 6) > 1
 
 
 def test_spans_whose_parents_come_late(tmp_path, short_stretches):
@@ -157,6 +161,22 @@ def test_a_poll_may_lack_a_fill_from_an_earlier_stretch(tmp_path, short_stretche
         store.append(trace.data[-2:])
         assert [one.code for one in store.audit().findings] == codes
         assert store.verify(deep=True).ok
+
+
+def test_a_poll_stays_open_from_one_audit_to_the_next(tmp_path, short_stretches):
+    trace = Trace().run(orders=True, ledger=[{"path": "/portfolio/*"}]).snapshot(0, desk(10))
+    said = []
+    with Store(tmp_path / "a.db") as store:
+        for version in range(1, 150):
+            polled = {"polled": {"/portfolio/X": 14}} if version in (70, 140) else {}
+            trace.set(version, "/market", version, **polled)
+            if version % 10 == 9:
+                store.append(trace.data)
+                report = store.audit()
+                codes = {one.code for one in [*report.findings, *report.unchecked]}
+                said.append(codes & {"open_poll", "poll_disagrees"})
+        assert cached(store, "SELECT count(*) FROM stretches")[0][0] > 2
+    assert said == 7 * [set()] + 7 * [{"open_poll"}] + [{"poll_disagrees"}]
 
 
 def test_why_prints_the_latest_changes_and_earlier_faults(cli):

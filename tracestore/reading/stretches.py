@@ -128,7 +128,8 @@ class Replay:
         cut = cut and len(facts) >= SHORT + MARGIN and not any(self.history.import_gaps.values())
         result = audit(self.links, start.covered, self._pauses() if cut else (), self._pause)
         found = Found(result.findings, list(map(self._source, result.findings)))
-        for group in sorted(worst_first(result.findings), key=lambda group: group[0].at):
+        groups = worst_first(result.findings)
+        for group in sorted(groups, key=lambda group: facts[group[0].record_id].position):
             root, cause = facts[group[0].incident or ""], headline(self.links, group)
             incident = Incident(self.history.agent, root.id, root.at, group[0].execution, cause)
             found.incidents.append(incident)
