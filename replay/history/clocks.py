@@ -43,7 +43,8 @@ class Clocks:
 
     def _note_time(self, time: datetime, version: int) -> None:
         """A time that the clock has shown twice is taken to be the later of the two."""
-        keep = bisect_right(self._times, time)
-        del self._times[keep:], self._highest[keep:]
+        if self._times and time < self._times[-1]:
+            keep = bisect_right(self._times, time)
+            del self._times[keep:], self._highest[keep:]
         self._times.append(time)
         self._highest.append(version)

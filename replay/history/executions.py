@@ -53,9 +53,8 @@ class Executions:
                 self._commit(fact)
             elif watching:
                 self._other(fact)
-            else:
-                continue
-            self.holds.note(fact.position)
+            if watching:
+                self.holds.note(fact.position)
 
     def has_commit(self, after: int, before: int) -> bool:
         """Whether a commit acts between these two positions."""

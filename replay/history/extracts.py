@@ -19,6 +19,7 @@ from tracestore.replay.records.fields import external_id
 from tracestore.replay.records.models import (
     Claim,
     Outcome,
+    Range,
     Record,
     Run,
 )
@@ -59,14 +60,14 @@ class Extracts:
         facts, unique = [], False
         for claim in claims:
             times = claim.source_at, claim.valid_until
-            ranges = [Limit(r.path, amount(r.min), amount(r.max)) for r in claim.holds_while or ()]
+            ranges = _ranges(claim.holds_while) if claim.holds_while else ()
             pointers, shown = self.pointers(claim.depends_on), None
             if claim.shows is not None:
                 slack = amount(claim.tolerance) or ZERO
                 shown = Shown(intern(claim.shows), encode(claim.value), slack)
                 pointers = self.pointers([stem(claim.shows)])
             id = intern(claim.id)
-            facts.append(ClaimFact(id, claim.type, pointers, *times, tuple(ranges), shown))
+            facts.append(ClaimFact(id, claim.type, pointers, *times, ranges, shown))
             # A range up to 5 equals one up to 5.0, which a message would spell differently.
             unique = unique or any(times) or bool(ranges)
         return tuple(facts) if unique else self.shared(tuple(facts))
@@ -92,6 +93,10 @@ class Extracts:
             record.order_id,
             record.replaces,
         )
+
+
+def _ranges(stated: list[Range]) -> tuple[Limit, ...]:
+    return tuple(Limit(one.path, amount(one.min), amount(one.max)) for one in stated)
 
 
 def outcome_fact(record: Outcome, settings: Settings) -> OutcomeFact:

@@ -129,7 +129,7 @@ class RequestFact(Fact):
         return self.current if self.snapshot_version is None else self.snapshot_version
 
 
-class ResponseFact(Fact):
+class ResponseFact(Fact, gc=False):
     request_id: str
     status: ResponseStatus
     result_id: str | None
@@ -169,7 +169,7 @@ class CommitFact(Fact):
         return self.action_type is not None and self.effects != ()
 
 
-class ValidationFact(Fact):
+class ValidationFact(Fact, gc=False):
     decision_id: str
     commit_id: str | None
     validator: str
@@ -186,7 +186,7 @@ class RefusalFact(CommitFact, kw_only=True):
     validation: ValidationFact
 
 
-class OutcomeFact(Fact):
+class OutcomeFact(Fact, gc=False):
     decision_id: str | None
     commit_id: str | None
     status: OutcomeStatus
@@ -209,7 +209,7 @@ class OutcomeFact(Fact):
         return self.at > at if self.current is None or version is None else self.current >= version
 
 
-class StateFact(Fact):
+class StateFact(Fact, gc=False):
     version: int
     base: int | None
     """What its patch applies to; None for a snapshot."""

@@ -40,6 +40,7 @@ from tracestore.replay.records.models import (
     Response,
     Run,
     State,
+    Use,
     Validation,
 )
 from tracestore.replay.records.prompts import Prompts
@@ -229,15 +230,7 @@ class History(Clocks):
         """The fields that a commit has besides its place."""
         action, uses = record.action, None
         if record.uses is not None:
-            uses = tuple(
-                UseFact(
-                    use.response_id and self._known_id(use.response_id),
-                    use.request_id,
-                    use.claim_id and intern(use.claim_id),
-                    use.role,
-                )
-                for use in record.uses
-            )
+            uses = tuple(map(self._use, record.uses))
         return (
             decision,
             bound,
@@ -250,6 +243,10 @@ class History(Clocks):
             self._extracts.shared(tuple(action.needs)) if action and action.needs else (),
             record.prompt and self._prompt(record.prompt),
         )
+
+    def _use(self, use: Use) -> UseFact:
+        response_id = use.response_id and self._known_id(use.response_id)
+        return UseFact(response_id, use.request_id, use.claim_id and intern(use.claim_id), use.role)
 
     def _prompt(self, prompt: CommitPrompt) -> PromptFact:
         orders = tuple(map(self._known_id, prompt.orders or ()))
@@ -287,7 +284,7 @@ class History(Clocks):
         )
 
     def _state(self, record: State, place: Place) -> Fact:
-        outcome_ids = tuple(map(self._known_id, record.outcome_ids or ()))
+        outcome_ids = tuple(map(self._known_id, record.outcome_ids)) if record.outcome_ids else ()
         fact = StateFact(*place, record.version, None, outcome_ids, None)
         if record.patch is not None:
             fact.base = self._known_version(base_of(record.version, record.base_version))

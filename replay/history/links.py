@@ -5,8 +5,9 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from functools import cached_property
+from itertools import chain
 from operator import attrgetter, itemgetter
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from tracestore.replay.history.executions import Executions
 from tracestore.replay.history.facts import (
@@ -188,8 +189,8 @@ class Links:
         """The fills that `state` books, each once."""
         fills: dict[str, OutcomeFact] = {}
         for fill in self.named_fills(state):
-            if self.booking(fill) is state:
-                fills.setdefault(self.first_report(fill).id, fill)
+            if self._bookings.get(first := self.first_report(fill).id) is state:
+                fills.setdefault(first, fill)
         return list(fills.values())
 
     def booked_effects(self, state: StateFact) -> Effects | None:
@@ -197,9 +198,8 @@ class Links:
         if not state.outcome_ids:
             return ()
         if state is not self._last_booked[0]:
-            each = [self.effects_of(fill) for fill in self.booked(state)]
-            effects = [effect for some in each for effect in some or ()]
-            self._last_booked = state, None if None in each else tuple(effects)
+            each: list[Any] = [*map(self.effects_of, self.booked(state))]
+            self._last_booked = state, None if None in each else tuple(chain(*each))
         return self._last_booked[1]
 
     @cached_property

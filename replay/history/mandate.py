@@ -92,12 +92,14 @@ class Limits:
         self.passed_over: list[Json] = []
         self.unread: list[tuple[Limit, str]] = []
         """The members of limits that have no meaning here."""
-        self.roots = {"mandate"}
+        self.roots = frozenset(["mandate"])
         """The members of a state on which its plain limits depend. `*` stands for all."""
         self._by_path: dict[str, list[Limit]] = {}
         self._patterns: list[Limit] = []
         self._by_root: dict[str, list[Limit]] = {}
-        self._last: tuple[Json, Json, list[tuple[Limit, str, Json]]] = MISSING, MISSING, []
+        self._since: Json = MISSING
+        self._state: Json = MISSING
+        self._moved: dict[str, list[tuple[str, Json, Json]]] = {}
         if type(stated) is not list:
             self.passed_over = [] if stated is MISSING or stated is None else [stated]
             return
@@ -112,12 +114,12 @@ class Limits:
                 continue
             steps = tokens(limit.path)
             self.all.append(limit)
-            self.roots.add(steps[0] if steps else "*")
             self._by_root.setdefault(steps[0] if steps else "*", []).append(limit)
             if "*" in steps:
                 self._patterns.append(limit)
             else:
                 self._by_path.setdefault(limit.path, []).append(limit)
+        self.roots = self.roots.union(self._by_root)
 
     def at(self, pointer: str, state: Json) -> list[Limit]:
         """The plain limits that match `pointer`."""
@@ -147,16 +149,21 @@ class Limits:
 
     def guarded(self, state: Json, since: Json = MISSING) -> list[tuple[Limit, str, Json]]:
         """Each limit with each pointer and value under it, less what `since` shares."""
-        if state is not self._last[0] or since is not self._last[1]:
-            found = [
-                (limit, pointer, value)
-                for root, limits in self._by_root.items()
-                if root == "*" or member(since, root) is not member(state, root)
-                for limit in limits
-                for pointer, _, value in moved(limit.path, since, state)
-            ]
-            self._last = state, since, found
-        return self._last[2]
+        found = []
+        for root, limits in self._by_root.items():
+            if root == "*" or member(since, root) is not member(state, root):
+                for limit in limits:
+                    for pointer, _, value in self.moved(limit.path, since, state):
+                        found.append((limit, pointer, value))
+        return found
+
+    def moved(self, pattern: str, since: Json, state: Json) -> list[tuple[str, Json, Json]]:
+        """`pointers.moved`, kept for the last two states, as a ledger mostly has a limit's path."""
+        if state is not self._state or since is not self._since:
+            self._state, self._since, self._moved = state, since, {}
+        if (found := self._moved.get(pattern)) is None:
+            found = self._moved[pattern] = moved(pattern, since, state)
+        return found
 
     def breaches(self, state: Json, since: Json = MISSING) -> Iterator[tuple[str, Decimal, str]]:
         """(pointer, amount, how) for each amount of `guarded` that is outside its limit."""

@@ -45,6 +45,8 @@ class States:
         self._load = load
         self._ascending: list[int] = []
         self._recent: OrderedDict[int, Json] = OrderedDict()
+        self._last_version: int | None = None
+        self._last: Json = None
         self._checkpoints: dict[int, Json] = {}
         self._faults: dict[int, str] = {}
         self._mandate: Json = None
@@ -61,18 +63,23 @@ class States:
 
     def get(self, version: int | None) -> Json:
         """The state at `version`, or None if it cannot be rebuilt. It is shared: only read it."""
+        if version == self._last_version:
+            return self._last
         if version is None:
             return None
-        if version in self._recent:
+        if (state := self._recent.get(version)) is not None:
             self._recent.move_to_end(version)
-            return self._recent[version]
-        if version not in self.facts or version in self._faults:
+        elif (
+            version not in self.facts
+            or version in self._faults
+            or (state := self._rebuild(self.facts[version])) is None
+        ):
             return None
-        state = self._rebuild(self.facts[version])
-        if state is not None:
+        else:
             self._recent[version] = state
             if len(self._recent) > _RECENT:
                 self._recent.popitem(last=False)
+        self._last_version, self._last = version, state
         return state
 
     def fault(self, version: int) -> str | None:

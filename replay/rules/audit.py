@@ -4,11 +4,11 @@ from collections.abc import Callable, Container
 from dataclasses import dataclass, replace
 from typing import Any
 
-from tracestore.replay.history.facts import CommitFact, Fact, RefusalFact, StateFact
+from tracestore.replay.history.facts import CommitFact, Fact, OutcomeFact, RefusalFact, StateFact
 from tracestore.replay.history.links import Links
 from tracestore.replay.records.refusals import stated_faults
-from tracestore.replay.rules.cases import Case, CommitCase, StateCase
-from tracestore.replay.rules.checks.declared import CHECKS, SEVERITIES, MayBeLoss
+from tracestore.replay.rules.cases import Case, CommitCase, OutcomeCase, StateCase
+from tracestore.replay.rules.checks.declared import CHECKS, SEVERITIES, Check, MayBeLoss
 from tracestore.replay.rules.coverage import Coverage
 from tracestore.replay.rules.covered import Covered
 from tracestore.replay.rules.findings import Finding, Unchecked
@@ -16,6 +16,7 @@ from tracestore.replay.rules.incidents import with_incidents
 
 _CASES: dict[type[Fact], Callable[[Links, Any], Case[Fact]]] = {
     CommitFact: CommitCase,
+    OutcomeFact: OutcomeCase,
     StateFact: StateCase,
 }
 _LOSS = "Records were dropped here, and that alone could explain this."
@@ -46,15 +47,19 @@ def _checked(links: Links, fact: Fact, kind: type[Fact]) -> list[Finding]:
     findings = []
     if checks := CHECKS.get(kind):
         case = _CASES.get(kind, Case)(links, fact)
-        for code, severity, run, given in checks:
-            if (given is None or given(case)) and (instances := [*run(case)]):
-                if all(type(instance) is MayBeLoss for instance in instances):
-                    severity, instances = "warning", [*instances, _LOSS]
-                message = " ".join(dict.fromkeys(instances))
-                findings.append(
-                    Finding(code, severity, links.history.agent, fact.id, fact.at, message)
-                )
+        for check in checks:
+            if check.given is None or check.given(case):
+                for first in (others := check.run(case)):
+                    findings.append(_finding(case, check, [first, *others]))
     return findings
+
+
+def _finding(case: Case[Fact], check: Check, instances: list[str]) -> Finding:
+    fact, severity = case.fact, check.severity
+    if all(type(instance) is MayBeLoss for instance in instances):
+        severity, instances = "warning", [*instances, _LOSS]
+    message = " ".join(dict.fromkeys(instances))
+    return Finding(check.code, severity, case.history.agent, fact.id, fact.at, message)
 
 
 def _near_miss(links: Links, refusal: RefusalFact) -> list[Finding]:

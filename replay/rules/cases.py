@@ -9,6 +9,7 @@ from tracestore.replay.history.facts import (
     ClaimFact,
     CommitFact,
     Fact,
+    OutcomeFact,
     RequestFact,
     ResponseFact,
     StateFact,
@@ -45,16 +46,25 @@ class Case(Generic[_Fact]):
         return self.history.loses_between(start, (until or self.fact).position)
 
 
+class OutcomeCase(Case[OutcomeFact]):
+    __slots__ = ("report",)
+
+    def __init__(self, links: Links, fact: OutcomeFact) -> None:
+        self.links, self.history, self.fact = links, links.history, fact
+        self.report = links.report(fact)
+
+
 class StateCase(Case[StateFact]):
     """A state version beside its predecessor. Either is None where it cannot be rebuilt."""
 
-    __slots__ = ("after", "before", "may_matter", "previous")
+    __slots__ = ("after", "before", "is_broken", "may_matter", "previous")
 
     def __init__(self, links: Links, fact: StateFact) -> None:
         self.links, self.history, self.fact = links, links.history, fact
         states = links.history.states
         self.previous = states.predecessor(fact.version)
         self.before, self.after = states.get(self.previous), states.get(fact.version)
+        self.is_broken = self.after is None
         self.may_matter = bool(fact.outcome_ids) or not self._is_tick()
         """False if it books nothing, and moves nothing under the ledger, a limit or the mandate."""
 
@@ -62,17 +72,15 @@ class StateCase(Case[StateFact]):
         before, after = self.before, self.after
         if before is None or after is None:
             return False
-        guarded = self.history.states.limits(after).roots
-        for roots in (guarded, _roots(self.fact.settings.ledger)):
-            for root in roots:
-                if root == "*" or before.get(root, MISSING) is not after.get(root, MISSING):
-                    return False
+        for root in _roots(self.history.states.limits(after).roots, self.fact.settings.ledger):
+            if root == "*" or before.get(root, MISSING) is not after.get(root, MISSING):
+                return False
         return True
 
 
 @lru_cache(maxsize=64)
-def _roots(ledger: tuple[tuple[str, Decimal], ...]) -> frozenset[str]:
-    return frozenset((*tokens(pattern), "*")[0] for pattern, _ in ledger)
+def _roots(guarded: frozenset[str], ledger: tuple[tuple[str, Decimal], ...]) -> frozenset[str]:
+    return guarded.union((*tokens(pattern), "*")[0] for pattern, _ in ledger)
 
 
 class CommitCase(Case[CommitFact]):
@@ -90,16 +98,14 @@ class CommitCase(Case[CommitFact]):
     def __init__(self, links: Links, fact: CommitFact) -> None:
         self.links, self.history, self.fact = links, links.history, fact
         self.entries = evidence(self.history, fact)
-        self.current = [item for item in self.entries if item.use.role == "current"]
+        self.current: list[Evidence] = []
         """The entries that it relies on, less the faulty ones that a later answer supersedes."""
-        self.cited: dict[Cited, Disposition] = {
-            (item.response, claim): rule_on(self.history, claim, item.response, fact)[0]
-            for item in self.current
-            if item.response
-            for claim in item.claims
-        }
+        self.cited: dict[Cited, Disposition] = {}
         """The disposition of each claim in those."""
-        self.has_unadmitted = [*self.cited.values()].count("admit") < len(self.cited)
+        self.has_unadmitted = False
+        for item in self.entries:
+            if item.use.role == "current":
+                self._rely_on(item)
         if len(self.current) > 1:
             self._drop_superseded()
         self.drift: Drift | None = None
@@ -107,6 +113,14 @@ class CommitCase(Case[CommitFact]):
             pointers = with_mandate(fact.depends_on)
             self.drift = drift(self.history, pointers, fact.bound, fact, fact.mandate_version)
         self.hold_to(self.history.states.get(fact.current) if fact.effects else None)
+
+    def _rely_on(self, item: Evidence) -> None:
+        self.current.append(item)
+        if (response := item.response) is not None:
+            for claim in item.claims:
+                ruled = rule_on(self.history, claim, response, self.fact)[0]
+                self.cited[response, claim] = ruled
+                self.has_unadmitted |= ruled != "admit"
 
     def hold_to(self, state: Json) -> None:
         """Judge the effects against the values and limits of `state`, or of none."""
@@ -119,15 +133,11 @@ class CommitCase(Case[CommitFact]):
         effects = {
             at: number for at, added in self.fact.effects or () if (number := Decimal(added))
         }
-        for exact in (False, True):
-            exposure = Exposure(state, partial(self.links.pending, self.fact, exact=exact))
+        pending = partial(self.links.pending, self.fact)
+        self.breaches, self.doubts = Exposure(state, pending).judge(limits, effects)
+        if self.breaches and not self.links.is_live and any(one.pending for one in self.breaches):
+            exposure = Exposure(state, partial(pending, exact=True))
             self.breaches, self.doubts = exposure.judge(limits, effects)
-            if (
-                not self.breaches
-                or self.links.is_live
-                or not any(breach.pending for breach in self.breaches)
-            ):
-                break
 
     def relied_on(self, *dispositions: Disposition) -> list[tuple[str, str, str]]:
         """For each cited claim with one of these dispositions: its name, the cause, and why."""

@@ -128,11 +128,13 @@ class Draft:
             self.document = value
             return
         parent, token = self._parent(path)
-        if not insert and member(parent, token) is MISSING:
-            raise PatchFailed(f"there is nothing at {path} to replace")
-        if type(parent) is dict:
-            self._write(parent, setitem, token, value)
+        if type(parent) is dict and (insert or token in parent):
+            parent[token] = value
+            if self._writes:
+                self._note(parent, setitem, token, value)
         elif not insert:
+            if member(parent, token) is MISSING:
+                raise PatchFailed(f"there is nothing at {path} to replace")
             self._write(parent, setitem, int(token), value)
         else:
             index = len(parent) if token == "-" else array_index(token)
@@ -151,6 +153,9 @@ class Draft:
 
     def _write(self, own: Json, write: Callable[..., object], *arguments: Any) -> None:
         write(own, *arguments)
+        self._note(own, write, *arguments)
+
+    def _note(self, own: Json, write: Callable[..., object], *arguments: Any) -> None:
         if id(own) in self._writes:
             self._writes[id(own)].append((write, arguments))
 
@@ -163,10 +168,12 @@ class Draft:
         if id(parent) not in copies:
             parent = self.document = self._copy(parent, path)
         for token in steps[:-1]:
-            inner = member(parent, token)
+            inner = parent.get(token) if type(parent) is dict else member(parent, token)
             if id(inner) not in copies:
                 inner = self._copy(inner, path)
-                self._write(parent, setitem, token if type(parent) is dict else int(token), inner)
+                parent[key := token if type(parent) is dict else int(token)] = inner
+                if self._writes:
+                    self._note(parent, setitem, key, inner)
             parent = inner
         return parent, steps[-1]
 

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import islice
+from itertools import compress, islice
+from operator import is_not
 from typing import Final, TypeAlias
 
 import msgspec
@@ -16,6 +17,7 @@ MISSING: Final = msgspec.UNSET
 
 Tokens: TypeAlias = tuple[str, ...]
 
+_EVERY_MEMBER = ("*",)
 _BAD_ESCAPE = re.compile(r"~(?![01])").search
 _INDEX = re.compile(r"0|[1-9][0-9]{0,17}").fullmatch
 
@@ -66,10 +68,10 @@ def matches(pattern: str, pointer: str, document: Json) -> bool:
     wanted, steps = tokens(pattern), tokens(pointer)
     if len(wanted) != len(steps):
         return False
-    for want, step in zip(wanted, steps, strict=True):
-        if want != step and (want != "*" or type(document) is list):
+    for depth, step in enumerate(steps):
+        if wanted[depth] != step and (wanted[depth] != "*" or type(document) is list):
             return False
-        document = member(document, step)
+        document = document.get(step) if type(document) is dict else member(document, step)
     return True
 
 
@@ -84,6 +86,11 @@ def moved(pattern: str, before: Json, after: Json) -> list[tuple[str, Json, Json
         after = after.get(step, MISSING) if type(after) is dict else member(after, step)
     if before is after:
         return []
+    if rest == _EVERY_MEMBER and type(before) is dict and type(after) is dict:
+        return [
+            (child(prefix, name), before.get(name, MISSING), after.get(name, MISSING))
+            for name in unshared_names(before, after)
+        ]
     layer = [(prefix, before, after)]
     for token in rest:
         below = []
@@ -123,6 +130,8 @@ def unshared_names(old: Json, new: Json) -> list[str]:
 
 
 def _scanned(was: dict[str, Json], now: dict[str, Json]) -> list[str]:
+    if len(was) == len(now) and [*was] == [*now]:
+        return [*compress(now, map(is_not, was.values(), now.values()))]
     changed = [name for name, value in now.items() if was.get(name, MISSING) is not value]
     kept = len(now) - len(changed) + sum(map(was.__contains__, changed))
     return changed if kept == len(was) else changed + [name for name in was if name not in now]

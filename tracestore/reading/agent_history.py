@@ -1,6 +1,6 @@
 """From the log to replay: one agent's history at a fixed log position."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from operator import index
 
 from tracestore.log.errors import StoreDamaged, damaged_record
@@ -76,15 +76,18 @@ def read_entries(
         entry = log.find(agent, id, upto=upto)
         return record_in(entry) if entry and entry.kind == "request" else None
 
-    def read(entry: Entry) -> tuple[int, Record, bytes]:
-        notes.see(outline := record_in(entry, read_outline), entry.body)
-        return entry.seq, outline, entry.body
+    def outlines() -> Iterator[tuple[int, Record, bytes]]:
+        for entry in entries:
+            outline, body = record_in(entry, read_outline), entry.body
+            if notes.names or entry.kind == "run":
+                notes.see(outline, body)
+            yield entry.seq, outline, body
 
     history = History(agent, load)
     history.other_request = other_request
     if opening:
         history.open_with(opening)
-    for seq, outline in runs.read(map(read, entries)):
+    for seq, outline in runs.read(outlines()):
         history.add(outline)
         if see:
             see(seq, outline)

@@ -26,23 +26,21 @@ _decode = msgspec.json.Decoder(_Body).decode
 
 
 class ImportNotes:
-    """Show it an agent's records in order. It looks into none before a run that has such notes."""
+    """Show it an agent's runs in order, and every record from when it has any `names`."""
 
     def __init__(self) -> None:
-        self._names: defaultdict[str, dict[str, None]] = defaultdict(dict)
+        self.names: defaultdict[str, dict[str, None]] = defaultdict(dict)
 
     def see(self, record: Record, body: bytes) -> None:
-        if not self._names and record.kind != "run":
-            return
         if _MARK in body:
             with suppress(ValueError):
                 for code, names in _decode(body).meta.not_checked.items():
-                    self._names[code].update(dict.fromkeys(names))
+                    self.names[code].update(dict.fromkeys(names))
         # That an order has no fill is known only at the end, so no record can say it.
         if record.kind == "decision" and record.action and record.action.effects:
-            self._names["unjoined_order"][record.id] = None
+            self.names["unjoined_order"][record.id] = None
         elif record.kind == "outcome" and record.commit_id and record.status in FILLS + STOPS:
-            self._names["unjoined_order"].pop(record.commit_id, None)
+            self.names["unjoined_order"].pop(record.commit_id, None)
 
     def gaps(self) -> dict[str, list[str]]:
-        return {code: list(names) for code, names in self._names.items() if names}
+        return {code: list(names) for code, names in self.names.items() if names}

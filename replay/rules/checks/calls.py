@@ -15,7 +15,10 @@ _ECHOED = ("decision_id", "snapshot_version", "mandate_version")
 def unanswered_request(case: Case[RequestFact]) -> Iterator[str]:
     request = case.fact
     deliveries = case.history.deliveries.get(request.id, ())
-    if request.decision.ended_by and all(reply.status == "timeout" for reply in deliveries):
+    for reply in deliveries:
+        if reply.status != "timeout":
+            return
+    if request.decision.ended_by:
         fate = "timed out and was never answered" if deliveries else "was never answered"
         yield f"{request.id} to {request.tool} {fate}; decision {request.decision.id} has ended."
 

@@ -3,7 +3,9 @@
 from bisect import insort
 from collections.abc import Callable, Iterator
 from operator import attrgetter
-from typing import Any, NamedTuple, TypeVar, get_args
+from typing import Any, TypeVar, get_args
+
+from msgspec import Struct
 
 from tracestore.replay.history.facts import Fact
 from tracestore.replay.rules.findings import Finding, Severity
@@ -11,7 +13,7 @@ from tracestore.replay.rules.findings import Finding, Severity
 _Function = TypeVar("_Function", bound=Callable[[Any], Iterator[str]])
 
 
-class Check(NamedTuple):
+class Check(Struct, frozen=True):
     code: str
     severity: Severity
     run: Callable[[Any], Iterator[str]]

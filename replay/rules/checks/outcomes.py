@@ -8,7 +8,7 @@ from tracestore.replay.history.links import Links
 from tracestore.replay.history.order import Mismatch
 from tracestore.replay.history.polls import REPORT_LAG
 from tracestore.replay.records.statuses import FILLS
-from tracestore.replay.rules.cases import Case
+from tracestore.replay.rules.cases import Case, OutcomeCase
 from tracestore.replay.rules.checks.declared import finding, unless_lost
 from tracestore.replay.rules.staleness import describe, drift, with_mandate
 from tracestore.replay.text.wording import duration, effects_text
@@ -52,8 +52,8 @@ def rejected_action_executed(case: Case[OutcomeFact]) -> Iterator[str]:
 
 
 @finding("error", on=OutcomeFact)
-def fill_mismatch(case: Case[OutcomeFact]) -> Iterator[str]:
-    fill, report = case.fact, case.links.report(case.fact)
+def fill_mismatch(case: OutcomeCase) -> Iterator[str]:
+    fill, report = case.fact, case.report
     if report.order is None or (found := mismatch_of(report)) is None:
         return
     order, total = report.order, f"{found.total:+f}"
@@ -84,7 +84,7 @@ def mismatch_of(report: Report) -> Mismatch | None:
 
 
 @finding("error", on=OutcomeFact)
-def fill_not_booked(case: Case[OutcomeFact]) -> Iterator[str]:
+def fill_not_booked(case: OutcomeCase) -> Iterator[str]:
     fill = case.fact
     for pointer, rest, state in case.links.lag.overdue.get(fill.id, ()) if _is_late(case) else ():
         took = case.history.elapsed(fill, state)
@@ -98,15 +98,15 @@ def fill_not_booked(case: Case[OutcomeFact]) -> Iterator[str]:
             )
 
 
-def _is_late(case: Case[OutcomeFact]) -> bool:
+def _is_late(case: OutcomeCase) -> bool:
     fill = case.fact
-    if not fill.is_fill or not fill.settings.ledger or case.links.report(fill).first:
+    if not fill.is_fill or not fill.settings.ledger or case.report.first:
         return False
     booking = case.links.booking(fill)
     return booking is None or booking.at - fill.at >= REPORT_LAG
 
 
-@finding("warning", on=OutcomeFact)
+@finding("warning", on=OutcomeFact, given="report.first")
 def duplicate_fill(case: Case[OutcomeFact]) -> Iterator[str]:
     fill = case.fact
     if fill.is_fill and (first := case.links.first_report(fill)) is not fill:
@@ -121,9 +121,9 @@ def _differs(links: Links, fill: OutcomeFact, first: OutcomeFact) -> str:
     return f", with other amounts: {effects_text(now.items())}, not {effects_text(then.items())}"
 
 
-@finding("warning", on=OutcomeFact)
-def fill_after_close(case: Case[OutcomeFact]) -> Iterator[str]:
-    report = case.links.report(case.fact)
+@finding("warning", on=OutcomeFact, given="report.after")
+def fill_after_close(case: OutcomeCase) -> Iterator[str]:
+    report = case.report
     if report.after and report.order and not report.mismatch:
         close = case.history.find(report.after, OutcomeFact)
         how = f" as {close.status}" if close else ""

@@ -13,7 +13,7 @@ from tracestore.replay.text.wording import duration, listed
 from tracestore.replay.values.amounts import EXACT, ZERO, amount, held, totals
 from tracestore.replay.values.codec import Json
 from tracestore.replay.values.comparison import equal
-from tracestore.replay.values.pointers import MISSING, matches, moved, value_at
+from tracestore.replay.values.pointers import MISSING, matches, value_at
 
 
 @finding("error", on=StateFact, given="may_matter")
@@ -49,13 +49,14 @@ def differences(case: StateCase) -> Iterator[tuple[str, Decimal, Decimal, Decima
     if effects is None:
         return
     booked = totals(effects) if effects else {}
+    moved = case.history.states.limits(case.after).moved
     for pattern, tolerance in ledger:
-        values = {pointer: pair for pointer, *pair in moved(pattern, case.before, case.after)}
-        for pointer in booked:
-            if pointer not in values and matches(pattern, pointer, case.after):
-                values[pointer] = [value_at(case.before, pointer), value_at(case.after, pointer)]
-        for pointer, pair in values.items():
-            old, new = map(held, pair)
+        values = {found[0]: found for found in moved(pattern, case.before, case.after)}
+        for at in booked:
+            if at not in values and matches(pattern, at, case.after):
+                values[at] = at, value_at(case.before, at), value_at(case.after, at)
+        for pointer, was, now in values.values():
+            old, new = held(was), held(now)
             if old is None or new is None:
                 continue
             expected = booked.get(pointer, ZERO)
@@ -120,7 +121,8 @@ def new_breaches(case: StateCase) -> Iterator[tuple[str, Decimal, str]]:
     old_limits = states.limits(case.before) if case.before is not None else None
     limits = states.limits(case.after)
     # Under the same limits, only a value that moved can have newly left them.
-    since: Json = case.before if old_limits and equal(old_limits.stated, limits.stated) else MISSING
+    same = old_limits is limits or (old_limits and equal(old_limits.stated, limits.stated))
+    since: Json = case.before if same else MISSING
     for pointer, value, how in limits.breaches(case.after, since):
         old = amount(value_at(case.before, pointer))
         held_to = old_limits.at(pointer, case.before) if old_limits else ()
@@ -178,10 +180,10 @@ def poll_disagrees(case: StateCase) -> Iterator[str]:
         )
 
 
-@finding("warning", on=StateFact, given="may_matter")
+@finding("warning", on=StateFact, given="is_broken")
 def state_gap(case: StateCase) -> Iterator[str]:
     states, base = case.history.states, case.fact.base
-    if case.after is not None or base is None:
+    if base is None:
         return
     if base not in states.facts or states.get(base) is not None:
         yield f"{case.fact.id} cannot be rebuilt: {states.fault(case.fact.version)}."
