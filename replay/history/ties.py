@@ -8,8 +8,8 @@ parts with the whole.
 from bisect import bisect_right
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
-from itertools import accumulate
-from operator import attrgetter
+from itertools import accumulate, count
+from operator import attrgetter, lt
 from typing import Any
 
 from tracestore.replay.history.facts import (
@@ -76,7 +76,7 @@ class Ties:
         for earlier, later in self._history.looked_back:
             self._tie(max(earlier, 0), later)
         reach = accumulate(self._until, max)
-        return [False, *(last < after for after, last in enumerate(reach, 1))][: self._end]
+        return [False, *map(lt, reach, count(1))][: self._end]
 
     def opening_at(self, fact: Fact) -> Opening | None:
         """What a history that begins with `fact` needs. None if its state cannot be rebuilt."""
@@ -104,10 +104,12 @@ class Ties:
 
     def share(self, name: str, position: int) -> None:
         """Tie `position` to the others that have this name."""
-        if (first := self.names.setdefault(name, position)) != position:
-            self._tie(first, position)
-            if position < first:
-                self.names[name] = position
+        first = self.names.setdefault(name, position)
+        if first > position:
+            self.names[name] = position
+            self._tie(position, first)
+        elif first < position > self._until[first]:
+            self._until[first] = position
 
     def _record(self, id: str | None, by: Fact) -> None:
         if id is None:
@@ -197,10 +199,13 @@ class Ties:
 
     def _outcome(self, fact: OutcomeFact) -> None:
         self._record(fact.commit_id, fact)
-        names = fact.decision_id, fact.fill_id, fact.order_id, fact.replaces
-        for kind, name in zip((DECISION, FILL, ORDER, ORDER), names, strict=True):
+        if fact.decision_id is not None:
+            self.share(DECISION + fact.decision_id, fact.position)
+        if fact.fill_id is not None:
+            self.share(FILL + fact.fill_id, fact.position)
+        for name in (fact.order_id, fact.replaces):
             if name is not None:
-                self.share(kind + name, fact.position)
+                self.share(ORDER + name, fact.position)
         if fact.is_fill:
             self._to_rise(bisect_right(self._rises, fact.position, key=_POSITION), fact.position)
             for pointer, _ in self._links.report(fact).effects or ():

@@ -69,13 +69,10 @@ class States:
             return None
         if (state := self._recent.get(version)) is not None:
             self._recent.move_to_end(version)
-        elif (
-            version not in self.facts
-            or version in self._faults
-            or (state := self._rebuild(self.facts[version])) is None
-        ):
-            return None
         else:
+            fact = None if version in self._faults else self.facts.get(version)
+            if fact is None or (state := self._rebuild(fact)) is None:
+                return None
             self._recent[version] = state
             if len(self._recent) > _RECENT:
                 self._recent.popitem(last=False)

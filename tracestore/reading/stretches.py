@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from itertools import accumulate, pairwise
+from itertools import accumulate, compress, count, pairwise
 from typing import TypeVar
 
 import msgspec
@@ -186,7 +186,7 @@ class Replay:
         for entry in entries:
             places.append(entry.ts)
             places.append(entry.seq)
-            if entry.id[32:33] == ":" and (trace := trace_in(entry.id)):
+            if ":" in entry.id and (trace := trace_in(entry.id)):
                 self._spans.append((trace, len(places) // 2 - 1))
             yield entry
 
@@ -224,7 +224,7 @@ class Replay:
     def _pauses(self) -> set[int]:
         """Settled points a long stretch apart, and one near the end, where the next read starts."""
         settled = self.ties.settled()[: len(self._seqs) - MARGIN + 1]
-        points, pauses = [at for at, is_settled in enumerate(settled) if is_settled], [0]
+        points, pauses = [*compress(count(), settled)], [0]
         while (index := bisect_left(points, pauses[-1] + LONG)) < len(points):
             pauses.append(points[index])
         if points and points[-1] - pauses[-1] >= SHORT:
