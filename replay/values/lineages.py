@@ -69,7 +69,8 @@ class _Lineage:
         return self.copies.popleft()
 
     def extend(self) -> None:
-        while len(self.copies) >= _MOST_COPIES or (self.is_spare(0) and self.is_spare(1)):
+        # One that is kept for good, as a checkpoint is, must not stand before those that are spare.
+        while len(self.copies) >= _MOST_COPIES or self.is_spare(1):
             self.take_oldest()
         if not self.is_spare(0):
             self.add(self.copies[-1].copy())

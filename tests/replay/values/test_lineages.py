@@ -81,3 +81,15 @@ def test_a_copy_that_nothing_holds_is_used_again():
         assert written_between(before, state) == {f"new{step}"}
         made.append(id(state))
     assert made[-1] == made[-3]
+
+
+def test_a_version_that_is_kept_costs_one_more_copy():
+    lineages, state, made = Lineages(), dict.fromkeys(map(str, range(WIDE))), set()
+    for step in range(40):
+        draft = Draft(state, lineages)
+        draft.apply([{"op": "add", "path": f"/new{step}", "value": step}])
+        state = draft.document
+        if step == 10:
+            kept = state
+        made.add(id(state))
+    assert len(made) <= 4 and len(kept) == WIDE + 11
