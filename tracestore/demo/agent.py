@@ -44,7 +44,7 @@ async def resting_order_fills(rec: Recorder) -> None:
 
 
 async def main(store: str = "traces.db") -> None:
-    async with Recorder(store, agent="desk-1") as rec:
+    async with Recorder(store, agent="desk-1", orders=True) as rec:
         rec.state(STATE)
         await asyncio.gather(naive(rec), resting_order_fills(rec))
 
