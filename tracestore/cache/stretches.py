@@ -19,7 +19,7 @@ from tracestore.log.log import Log
 from tracestore.replay.records.fields import MAX_INTEGER
 from tracestore.replay.rules.findings import RULES_VERSION
 
-_FORMAT = 1
+_FORMAT = 2
 _SET_UP = """
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = OFF;

@@ -40,6 +40,8 @@ class Audited:
     errors: int
     first_at: datetime
     last_at: datetime
+    stored: int
+    """How many records the log holds. `records` leaves out the spans that repeat another."""
 
 
 def audit_agent(
@@ -194,4 +196,4 @@ def _as_kept(
 def _audited(agent: str, summary: Summary, found: Found) -> Audited:
     counts = summary.records, summary.commits, summary.errors
     lists = found.findings, found.sources, found.incidents, summary.unchecked
-    return Audited(agent, *lists, *counts, summary.first_at, summary.last_at)
+    return Audited(agent, *lists, *counts, summary.first_at, summary.last_at, summary.stored)

@@ -71,6 +71,7 @@ class Summary(msgspec.Struct):
     last_at: datetime
     last_seq: int
     stretches: int
+    stored: int
 
 
 class Start(msgspec.Struct):
@@ -83,6 +84,7 @@ class Start(msgspec.Struct):
     errors: int = 0
     follows: int = 0
     first_at: datetime | None = None
+    stored: int = 0
 
 
 def decoded(blob: bytes, kind: type[_Stored]) -> _Stored:
@@ -145,6 +147,7 @@ class Replay:
             from_micros(self._places[-2]),
             max(start.follows, max(self._places[1::2])),
             start.number + len(self._starts) + 1,
+            start.stored + len(self._places) // 2,
         )
         return summary, found
 
@@ -169,7 +172,7 @@ class Replay:
         ):
             if start.opening:
                 start.number, start.errors, start.follows = number, errors, follows
-                start.first_at = first_at
+                start.first_at, start.stored = first_at, self.start.stored + first
             stretches.append(_stretch(start, share, self._places[2 * first : 2 * end]))
             errors, follows = errors + _errors(share), max(follows, max(seqs[first:end]))
         return stretches

@@ -15,6 +15,8 @@ from tracestore.web.pages import render
 
 _PAYLOADS = ("input", "output", "rationale", "action", "claims", "checks", "details")
 
+_REPEAT = "Another span tells of the same call or run, and the audit reads that one."
+
 
 def record_page(log: Log, address: Address) -> bytes:
     agent, id, upto = address.required("agent"), address.required("id"), log.head().seq
@@ -34,7 +36,7 @@ def record_page(log: Log, address: Address) -> bytes:
         record=record,
         seq=entry.seq,
         records={},
-        summary=summary(history, fact) if fact else "A span that tells of another's call or run.",
+        summary=summary(history, fact) if fact else _REPEAT,
         request=request,
         responses=history.deliveries.get(record.id, []),
         failure=failure_of(record) if record.kind == "response" else None,

@@ -128,6 +128,7 @@ class _Report:
             "history": history,
             "is_whole": self._is_whole,
             "record_count": self._audit.records,
+            "repeats": self._audit.stored - self._audit.records,
             "span": (first, last) if first else None,
             "failures": failures,
             "quoted_failures": [self._quoted(response) for response in failures[: room.rows]],
