@@ -5,8 +5,10 @@ import re
 import pytest
 
 from tests.benchmarks.fleet import Fleet
+from tests.importers.otlp import building as otlp
+from tests.reading.test_resuming import short_stretches  # noqa: F401
 from tests.support import SAMPLES, Trace, at, desk, read_lines
-from tests.web.talks import trade
+from tests.web.talks import trade, transcript
 from tests.web.traces import broken, late, link, parts, text_of
 from tracestore.store import Store
 from tracestore.web import index, report
@@ -163,4 +165,33 @@ def test_the_belief_is_what_the_prompt_showed(get, tmp_path):
     assert parts(get("/report", agent="trader"), '<b class="believed">.*?</small>') == [
         "60 as get_positions showed it",
         "100 60 + 40",
+    ]
+
+
+@pytest.mark.usefixtures("short_stretches")
+def test_the_pages_count_records_as_agents_does(get, store):
+    """The audit reads a span that only wraps another as a part of it."""
+    chain = {"openinference.span.kind": "CHAIN"}
+    for run in range(1, 7):
+        start, trace = 10 * run, {"traceId": f"{run:032x}"}
+        spans = [
+            otlp.span(3, otlp.RISK, start + 3, start + 4, 2, **trace),
+            otlp.span(2, chain, start + 2, start + 5, 1, **trace),
+            otlp.span(1, otlp.AGENT, start, start + 8, **trace),
+        ]
+        with otlp.imported(otlp.lines(otlp.request(*spans))) as source:
+            store.append(list(source.records()))
+        audited = store.audit().records
+    [agent] = store.agents()
+    assert audited < agent.records
+    assert parts(get("/"), 'data-name="Records">(.*?)<') == [str(agent.records)]
+    assert f" {agent.records} records " in text_of(get("/agent", agent=agent.agent))
+    assert f"The log holds {agent.records - audited} more" in get("/report", agent=agent.agent)
+
+
+def test_a_report_on_a_transcript_draws_one_chat(get, store, tmp_path):
+    chats = [(f"Question {n}?", f"Result {n}.") for n in range(12)]
+    store.ingest(transcript(tmp_path / "chats.jsonl", *chats), format="openai")
+    assert parts(get("/report", agent="assistant"), '<span title="look_up".*?</span>') == [
+        "look_up"
     ]

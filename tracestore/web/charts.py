@@ -170,7 +170,10 @@ def _labels(
             yield Label(text, axis.x(ghost.end) + 1, y(ghost.value) - 9, ghost.tone, "start")
         else:
             yield Label(text, axis.x(ghost.end) - 1, y(ghost.value) + 16, ghost.tone, "end")
-    yield from _open_labels(steps, y)
+    # On a busy line, where an order would take the value is news only if it never got there.
+    for label, end in _open_labels(steps, y):
+        if lowest is None or not lowest[1] <= end <= moves[-1][1]:
+            yield label
     for side in sides:
         stated = [(x, limit) for x, reading in steps if (limit := side(reading)) is not None]
         for x, limit in [next(run) for _, run in groupby(stated, key=itemgetter(1))][
@@ -181,14 +184,15 @@ def _labels(
         yield Label("state unknown", x + 0.6, 14, "warning", "start")
 
 
-def _open_labels(steps: _Steps, y: Callable[[Decimal], float]) -> Iterator[Label]:
+def _open_labels(steps: _Steps, y: Callable[[Decimal], float]) -> Iterator[tuple[Label, Decimal]]:
     """The furthest that open orders would have taken the value, each way."""
     ups = [(x, one.up) for x, one in steps if one.up is not None]
     downs = [(x, one.down) for x, one in steps if one.down is not None]
     for ends, furthest, drop in ((ups, max, -6), (downs, min, 14)):
         if ends:
             x, end = furthest(ends, key=itemgetter(1))
-            yield Label(f"with open orders {number(end)}", x - 0.6, y(end) + drop, "open", "end")
+            text = f"with open orders {number(end)}"
+            yield Label(text, x - 0.6, y(end) + drop, "open", "end"), end
 
 
 def _limits(reading: ChartPoint) -> str:

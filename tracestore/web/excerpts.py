@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
+from tracestore.reading.made_up_times import MADE_UP_BEFORE
 from tracestore.replay.history.facts import (
     CommitFact,
     Fact,
@@ -138,6 +139,12 @@ def episode(
     else:
         start -= 2 if isinstance(focus, CommitFact) else _LEAD_IN
     window = ordered[max(start, 0) : end + 1]
+    is_made_up = focus.id in history.inferred and focus.at < MADE_UP_BEFORE
+    if is_made_up and (thread := _thread(history, focus)):
+        # Made-up times shuffle the chats of a transcript together.
+        window = [fact for fact in ordered if _thread(history, fact) in (thread, None)]
+        place = window.index(focus)
+        window = window[max(place - _LEAD_IN * 2, 0) : place + _LEAD_IN + 1]
     moves = nearest_first(_moves(links, window, pointers))
     lost = [fact for fact in window if fact.id in history.lost]
     if incident and len(ordered) > _SHORT_HISTORY:
@@ -148,6 +155,12 @@ def episode(
     drawn = _first(history, _MOST_DRAWN, core, moves, lost, nearest_first(window))
     drawn.sort(key=lambda fact: fact.position)
     return Excerpt(drawn, {fact.id for fact in core}, {fact.id for fact in moves})
+
+
+def _thread(history: History, fact: Fact) -> str | None:
+    if isinstance(fact, ResponseFact):
+        fact = history.find(fact.request_id, RequestFact) or fact
+    return fact.decision.thread if isinstance(fact, RequestFact | StepFact | CommitFact) else None
 
 
 def _first(history: History, most: int, *groups: Iterable[Fact]) -> list[Fact]:
