@@ -1,5 +1,6 @@
 """One order: what it set out to add, what its fills have added, and what remains."""
 
+import re
 from collections.abc import Iterator, Mapping
 from datetime import datetime
 from decimal import Decimal
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
 
 Amounts = Mapping[str, Decimal]
 NOTHING: Amounts = {}
+takes_back = re.compile(r"[0-9a-z]{11}-x\d+\.back").fullmatch
+"""Matches the id of an outcome by which a recorder undoes a part of an earlier one."""
 _FLOAT_DUST = Decimal("1e-14")
 """The share of an order by which its fills may miss it, if they were worked out in floats."""
 
@@ -104,13 +107,14 @@ class Order(Struct, eq=False):
                 return True
         return False
 
-    def count(self, amounts: Amounts) -> None:
-        """Add a fill that is known to be this order's."""
+    def count(self, amounts: Amounts, id: str = "") -> None:
+        """Add a fill that is known to be this order's. `id` is its outcome's."""
         if len(self.planned) > 1:
             self.sides = legs.after_fill(self.sides, amounts)
         if len(amounts) == 1:
             [(pointer, number)] = amounts.items()
-            if number < 0 and legs.is_fee_sized(number, size := self.planned.get(pointer, ZERO)):
+            size = self.planned.get(pointer, ZERO)
+            if number < 0 and legs.is_fee_sized(number, size) and not takes_back(id):
                 if size > 0:
                     return
                 self.fees = EXACT.subtract(self.fees, number)

@@ -235,7 +235,7 @@ class Orders:
         if fill.effects is None:
             order.measured = False
             return
-        order.count(fill.amounts)
+        order.count(fill.amounts, fill.outcome.id)
         order.keep(fill)
         if certain:
             fill.mismatch = order.mismatch(fill.amounts)

@@ -174,6 +174,24 @@ def ids_between(syntax: Syntax) -> Statement:
     return select(_c.id).where(_OF_AGENT, within).order_by(_c.id)
 
 
+def foreign_outcomes(syntax: Syntax) -> Statement:
+    """The index has no `kind`, so a recorder's own ids are passed over before any row is read.
+
+    Those start with a run's time in base 36 and a dash, or with `fill-` and two digests.
+    """
+
+    def is_dash(place: int) -> Expression:
+        return func.substr(_c.id, literal_column(str(place)), literal_column("1")) == text("'-'")
+
+    of_a_run = _c.id.between(text("'0g'"), text("'0x'")) & is_dash(12)
+    of_a_fill = _c.id.between(text("'fill-0'"), text("'fill-g'")) & is_dash(26) & is_dash(33)
+    own = records.alias("own")
+    kind = select(own.c.kind).where(own.c.seq == _c.seq).scalar_subquery()
+    return select(_c.seq).where(
+        _OF_AGENT, case((~(of_a_run | of_a_fill), kind)) == text("'outcome'")
+    )
+
+
 def states_down(syntax: Syntax) -> Statement:
     states = _entries(syntax.body).where(_STATES, _VERSIONS)
     return states.order_by(_c.state_version.desc()).suffix_with(text("LIMIT :most"))

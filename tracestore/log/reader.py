@@ -234,6 +234,10 @@ class Reader:
         high = prefix + "\U0010ffff" * MAX_ID_LENGTH
         return [id for (id,) in self._of(agent, queries.ids_between, None, low=prefix, high=high)]
 
+    def foreign_outcomes(self, agent: str) -> Iterator[Entry]:
+        """The agent's outcomes whose ids are of no form that a recorder gives today."""
+        return self._at(self._positions(agent, queries.foreign_outcomes), itemgetter(0))
+
     def states_down(
         self,
         agent: str,

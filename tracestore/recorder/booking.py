@@ -7,7 +7,7 @@ from decimal import Decimal
 from functools import partial
 from typing import Any
 
-from tracestore.recorder import fill_ids, recall
+from tracestore.recorder import early_status, fill_ids, recall
 from tracestore.recorder.current_state import CurrentState
 from tracestore.recorder.fill_ids import StoredFills
 from tracestore.recorder.journal import Journal
@@ -24,7 +24,7 @@ from tracestore.replay.history.facts import Settings
 from tracestore.replay.history.fills import Report
 from tracestore.replay.records.models import Outcome
 from tracestore.replay.records.parsing import data_of
-from tracestore.replay.records.statuses import FILLS
+from tracestore.replay.records.statuses import FILLS, STOPS
 from tracestore.replay.values.amounts import totals
 
 logger = logging.getLogger("tracestore")
@@ -54,6 +54,8 @@ class Booking:
             fill_id, own = notice.draft.fill_id, self.journal.new_id("x")
             if fill_id is not None and notice.trades:
                 own = f"{fill_ids.decision_key(fill_ids.fill_key(fill_id), decision_id)}-{own}"
+            elif notice.books_the_rest:
+                own += early_status.BOOKS
             notice.id = own
         return notice.id
 
@@ -74,19 +76,48 @@ class Booking:
         added = self._added(notice, report, tally)
         if not notice.is_repeat and not report.outcome.amends:
             added = closing_exactly(added, now.exact)
+        _warn_of_unbooked(notice, report)
+        undoing = self._undoing(notice, report, tally)
         outcome = self._record(notice, report, added)
+        outcomes = [undoing, outcome] if undoing else [outcome]
+        if undoing:
+            both = (effect for one in outcomes for effect in (one.effects or {}).items())
+            added = _typed(totals(both), added)
         added = {at: n for at, n in added.items() if not notice.is_overtaken(at)}
         if added and not notice.is_repeat:
-            step = self.state.booking(now, outcome, added)
+            step = self.state.booking(now, outcomes, added)
         else:
-            step = Step([self.journal.redacted(outcome)], now, now)
+            step = Step([*map(self.journal.redacted, outcomes)], now, now)
         if None not in step.records and not self.journal.closed:
             step.unstored = None  # It waits for room, as a fill that is lost could be sent again.
+        if undoing:
+            step.first_entry = reported(undoing, self.settings, current=now.version.number)
         step.entry, step.then = (
             reported(outcome, self.settings, current=now.version.number),
             partial(self._then, step.then, outcome.id),
         )
         return step
+
+    def _undoing(self, notice: Notice, report: Report, tally: Tally) -> Outcome | None:
+        """The outcome that takes back what a bare status has already booked of this fill."""
+        draft, order = notice.draft, report.order
+        if order is None or order.id not in tally.provisional or not report.certain:
+            return None
+        if draft.status not in FILLS or draft.fill_id is None or notice.is_repeat:
+            return None
+        effects = early_status.taken_back(order, tally.provisional[order.id], report.amounts)
+        if not effects:
+            return None
+        return self.journal.make(
+            Outcome,
+            self.journal.new_id("x") + early_status.TAKES_BACK,
+            None,
+            status="partial",
+            decision_id=order.decision_id,
+            commit_id=order.id,
+            effects=stored(effects),
+            details="Takes back what the order's status booked before this fill was reported.",
+        )
 
     def _then(self, also: Callable[[], object] | None, id: str) -> None:
         if id.startswith(fill_ids.PREFIX):
@@ -134,6 +165,17 @@ class Booking:
         for own in ("kind", "id", "at", "clock_at", "format"):
             fields.pop(own, None)
         return self.journal.make(Outcome, self.id_for(notice, report.decision_id), None, **fields)
+
+
+def _warn_of_unbooked(notice: Notice, report: Report) -> None:
+    """The amounts of a cancel may be what it left undone, or a trade that nothing else reports."""
+    if notice.draft.status in STOPS and notice.given:
+        stated = {at: n for at, n in totals(report.outcome.effects or ()).items() if n}
+        order = report.order
+        known = (order.filled, order.planned, order.unfilled(order.filled)) if order else ()
+        if stated and stated not in known:
+            said = "Agent %s does not book %s. If the order traded that much, report it as a fill."
+            logger.warning(said, notice.draft.agent, notice)
 
 
 def _differs(notice: Notice, report: Report) -> bool:

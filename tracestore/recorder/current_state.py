@@ -62,10 +62,10 @@ class CurrentState:
         if pointer == "":
             return self.replace(value)
         given = plain(value)
-        return self._steps.take(partial(self._put, [(pointer, given, stored(given))], None))
+        return self._steps.take(partial(self._put, [(pointer, given, stored(given))], ()))
 
-    def booking(self, now: Standing, fill: Outcome, effects: Mapping[str, Any]) -> Step:
-        """The step that writes `fill` together with the version that adds its `effects`."""
+    def booking(self, now: Standing, fills: Sequence[Outcome], effects: Mapping[str, Any]) -> Step:
+        """The step that writes `fills` together with the version that adds their `effects`."""
         sums = []
         for pointer, added in effects.items():
             value = value_at(now.exact, pointer)
@@ -77,12 +77,12 @@ class CurrentState:
             total = EXACT.add(held, Decimal(exact(added)))
             was = value_at(now.version.given, pointer)
             sums.append((pointer, *_like(total, added if was is MISSING else was, added)))
-        return self._put(sums, fill, now)
+        return self._put(sums, fills, now)
 
     def unchanged(self, now: Standing, id: str | None = None, **fields: Any) -> Step:
         """The step that writes the state as it is, as a new version that carries `fields`."""
         old = now.version
-        return self._store(now, old.state, old.given, old.mark, now.exact, [], None, id, fields)
+        return self._store(now, old.state, old.given, old.mark, now.exact, [], (), id, fields)
 
     def adopt(self, record: State, state: Json, given: Any) -> None:
         """Take over a recorded version as it is. `state` is what it comes to, or None."""
@@ -119,7 +119,7 @@ class CurrentState:
         return Step([record], mended, essential=essential, then=partial(self.recent.add, past))
 
     def _put(
-        self, values: Sequence[tuple[str, Any, Json]], fill: Outcome | None, now: Standing
+        self, values: Sequence[tuple[str, Any, Json]], fills: Sequence[Outcome], now: Standing
     ) -> Step:
         if now.exact is None and now.version.number is not None:
             raise TracestoreError(
@@ -140,7 +140,7 @@ class CurrentState:
                 raise TracestoreError(f"Cannot set {pointer}: {error}.") from None
             patch += operations
             changed.append((path, as_given))
-        return self._advance(now, given, new, patch, changed, fill)
+        return self._advance(now, given, new, patch, changed, fills)
 
     def _advance(
         self,
@@ -149,7 +149,7 @@ class CurrentState:
         new: Json,
         patch: list[Operation],
         changed: Sequence[tuple[str, Any]],
-        fill: Outcome | None = None,
+        fills: Sequence[Outcome] = (),
     ) -> Step:
         old, state = now.version.state, new
         if self._journal.redact and (patch or old is None):
@@ -162,8 +162,8 @@ class CurrentState:
         elif self._journal.redact:
             state = old
         mark = remarked(now.version.mark, state, given, changed)
-        if patch or fill or old is None or state is None:
-            return self._store(now, state, given, mark, new, patch, fill)
+        if patch or fills or old is None or state is None:
+            return self._store(now, state, given, mark, new, patch, fills)
         version = replace(now.version, given=given, mark=mark)
         return Step((), replace(now, version=version, exact=new))
 
@@ -175,14 +175,14 @@ class CurrentState:
         mark: Mark,
         exact: Json,
         patch: list[Operation],
-        fill: Outcome | None,
+        fills: Sequence[Outcome],
         id: str | None = None,
         fields: Mapping[str, Any] | None = None,
     ) -> Step:
         """The step that makes `state` the next version."""
         journal, number, at = self._journal, self._next(now), self._journal.now()
         after_loss = bool(journal.lost or now.missing)
-        fields = {"outcome_ids": [fill.id]} if fill else fields or {}
+        fields = {"outcome_ids": [fill.id for fill in fills]} if fills else fields or {}
         if mark:
             fields = {**fields, "meta": mark.added_to(fields.get("meta"))}
         record, patches_left, size = None, now.patches_left - 1, now.size
@@ -199,7 +199,7 @@ class CurrentState:
         past = _after(now, number, at, state, encode(patch) if follows else None, size)
         version = Version(number, state, given, past, mark)
         return Step(
-            [journal.redacted(fill), record] if fill else [record],
+            [*map(journal.redacted, fills), record],
             Standing(version, exact, patches_left, size),
             Standing(version, exact, 0, size, missing=True),
             then=partial(self.recent.add, past),

@@ -1,7 +1,8 @@
 """The ids of the records that report fills, by which the log's index finds a fill of any age.
 
 An id is `fill-`, a digest of the `fill_id`, a digest of the decision, and a part of its own. Stores
-also hold an older form, which is `fill-` and one digest of the two together.
+also hold an older form, which is `fill-` and one digest of the two together, and imported
+reports with any id. Those are read at the start.
 """
 
 import re
@@ -14,8 +15,8 @@ PREFIX = "fill-"
 _FILL_END = len(PREFIX) + 20
 _DECISION_END = _FILL_END + 7
 _OLDER_LENGTH = len(PREFIX) + 24
-_OLDER = re.compile(PREFIX + "[0-9a-f]{24}").fullmatch
-_BUCKETS, _MARK_BYTES, _OLDER_BYTES = 4096, 6, 12
+_PRESENT = re.compile(PREFIX + "[0-9a-f]{20}-[0-9a-f]{6}-").match
+_BUCKETS, _MARK_BYTES = 4096, 6
 
 
 @lru_cache(maxsize=64)
@@ -34,14 +35,9 @@ def older_ids(fill_id: str, decision_id: str | None) -> list[str]:
     return [_digest([one, fill_id])[:_OLDER_LENGTH] for one in {decision_id, None}]
 
 
-def is_older(id: str) -> bool:
-    return _OLDER(id) is not None
-
-
 def keys_in(id: str) -> tuple[str, ...]:
     """The fill's key and the decision's, for an id of the present form. Else nothing."""
-    ours = id.startswith(PREFIX) and id[_FILL_END : _FILL_END + 1] == "-"
-    return (id[:_FILL_END], id[:_DECISION_END]) if ours else ()
+    return (id[:_FILL_END], id[:_DECISION_END]) if _PRESENT(id) else ()
 
 
 def _digest(value: object) -> str:
@@ -57,8 +53,8 @@ class StoredFills:
 
     def __init__(self) -> None:
         self._buckets: dict[int, bytearray] = {}
-        self._older: dict[int, bytearray] = {}
-        """The mark of a fill's key, and then the digits of an id of the older form."""
+        self._others: dict[int, bytearray] = {}
+        """For each other report a NUL, the mark of its fill's key, and its id."""
 
     def add(self, id: str) -> None:
         for key in keys_in(id) or (id,):
@@ -69,21 +65,17 @@ class StoredFills:
         bucket, mark = _place(key)
         return self._buckets.get(bucket, b"").count(mark)
 
-    def add_older(self, id: str, fill_id: str) -> None:
-        """An id of the older form cannot be worked out for a report that names no decision."""
+    def add_other(self, id: str, fill_id: str) -> None:
+        """Take note of a report whose id does not tell its `fill_id`, such as an imported one."""
         bucket, mark = _place(fill_key(fill_id))
-        digits = bytes.fromhex(id.removeprefix(PREFIX))
-        self._older.setdefault(bucket, bytearray()).extend(mark + digits)
+        line = b"\0%b%b" % (mark.hex().encode(), id.encode())
+        self._others.setdefault(bucket, bytearray()).extend(line)
 
-    def older_with(self, fill_id: str) -> list[str]:
-        """The ids of the older form that may report this fill, for whichever decision."""
+    def others_with(self, fill_id: str) -> list[str]:
+        """The ids of those that may report this fill, for whichever decision."""
         bucket, mark = _place(fill_key(fill_id))
-        held = self._older.get(bucket, b"")
-        if mark not in held:
-            return []
-        starts = range(_MARK_BYTES, len(held), _MARK_BYTES + _OLDER_BYTES)
-        own = (start for start in starts if held[start - _MARK_BYTES : start] == mark)
-        return [PREFIX + held[start : start + _OLDER_BYTES].hex() for start in own]
+        _, *found = self._others.get(bucket, b"").split(b"\0" + mark.hex().encode())
+        return [rest.partition(b"\0")[0].decode() for rest in found]
 
 
 def _place(key: str) -> tuple[int, bytes]:

@@ -35,13 +35,10 @@ def lacks_fills(notice: Notice, report: Report, tally: Tally, stored: StoredFill
     keys = (
         [fill_ids.decision_key(key, one) for one in (decision_id, None)] if decision_id else [key]
     )
-    keys += _older_ids(fill_id, decision_id, stored)
-    return any(stored.count(one) > tally.fill_keys[one] for one in keys)
-
-
-def _older_ids(fill_id: str, decision_id: str | None, stored: StoredFills) -> list[str]:
-    of_any_decision = stored.older_with(fill_id) if decision_id is None else []
-    return list(dict.fromkeys([*fill_ids.older_ids(fill_id, decision_id), *of_any_decision]))
+    keys += fill_ids.older_ids(fill_id, decision_id)
+    if any(stored.count(one) > tally.fill_keys[one] for one in keys):
+        return True
+    return not all(map(tally.has_outcome, stored.others_with(fill_id)))
 
 
 def recall_fills(
@@ -51,8 +48,11 @@ def recall_fills(
     if (fill_id := notice.draft.fill_id) is None or not notice.trades:
         return []
     key = fill_ids.fill_key(fill_id)
-    found = filter(None, map(sink.find, _older_ids(fill_id, decision_id, stored)))
-    older = sorted(found, key=attrgetter("at"))
+    # Redaction may have changed the `fill_id` of an older record, but not its id.
+    by_id = fill_ids.older_ids(fill_id, decision_id)
+    found = filter(None, map(sink.find, dict.fromkeys([*by_id, *stored.others_with(fill_id)])))
+    same = (one for one in found if one.id in by_id or getattr(one, "fill_id", None) == fill_id)
+    older = sorted(same, key=attrgetter("at"))
     entries: list[Entry] = []
     for record in [*older, *sink.starting_with(f"{key}-")]:
         if record.kind == "outcome":

@@ -5,8 +5,6 @@ from contextlib import closing
 from dataclasses import dataclass, field
 
 from tracestore.log.log import Log
-from tracestore.log.queries import PAGE_ROWS
-from tracestore.log.rows import Row
 from tracestore.reading.agent_history import record_in
 from tracestore.reading.state_reader import StateReader
 from tracestore.recorder import fill_ids
@@ -72,13 +70,10 @@ def state_at(log: Log, agent: str, number: int) -> Json:
 def _stored_fills(log: Log, agent: str) -> StoredFills:
     fills = StoredFills()
     for digit in "0123456789abcdef":  # A sixteenth at a time, to keep memory low.
-        ids = log.ids_with_prefix(agent, fill_ids.PREFIX + digit)
-        for id in ids:
+        for id in log.ids_with_prefix(agent, fill_ids.PREFIX + digit):
             fills.add(id)
-        older = [Row(agent, id, "", 0, None, b"") for id in ids if fill_ids.is_older(id)]
-        for start in range(0, len(older), PAGE_ROWS):
-            for entry in log.stored(older[start : start + PAGE_ROWS]).values():
-                record = record_in(entry, read_outline)
-                if record.kind == "outcome" and record.fill_id and record.decision_id:
-                    fills.add_older(record.id, record.fill_id)
+    for entry in log.foreign_outcomes(agent):
+        record = record_in(entry, read_outline)
+        if record.kind == "outcome" and record.fill_id:
+            fills.add_other(record.id, record.fill_id)
     return fills

@@ -36,6 +36,8 @@ class Step:
     """Called unless it is void. It may be called again, and that must change nothing."""
     entry: Entry | None = None
     """What the order book is to hear of it."""
+    first_entry: Entry | None = None
+    """What it is to hear before that."""
     entries: Entries = None
     """The order book after it. Unless `rewrites` is set, this is filled in as it is finished."""
     rewrites: bool = False
@@ -105,6 +107,8 @@ class Steps:
             if step.then:
                 step.then()
         if not step.rewrites:
-            heard = None if step.void else step.entry
-            step.entries = (heard, before.entries) if heard else before.entries
+            entries = before.entries
+            for heard in () if step.void else (step.first_entry, step.entry):
+                entries = (heard, entries) if heard else entries
+            step.entries = entries
         step.leaves = step.standing if step.queued else step.unstored or before.leaves

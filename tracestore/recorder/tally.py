@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Self
 
-from tracestore.recorder import fill_ids
+from tracestore.recorder import early_status, fill_ids
 from tracestore.recorder.order_entries import Asked, Entry, Placed, Polled, Replied, Reported
 from tracestore.replay.history.fills import Report
-from tracestore.replay.history.order import Order
+from tracestore.replay.history.order import NOTHING, Amounts, Order, added
 from tracestore.replay.history.orders import Orders
 
 RECENT = 2000
@@ -23,6 +23,8 @@ class Tally:
         self.placed: dict[str, Placed] = {}
         self.fill_keys: Counter[str] = Counter()
         """How many of its outcomes have each key in their ids."""
+        self.provisional: dict[str, Amounts] = {}
+        """By order, what a bare status has booked, and no fill has yet taken the place of."""
         self._reports: dict[str, Report] = {}
         self._latest: dict[str, str] = {}
         """The id of each decision's last order."""
@@ -34,7 +36,10 @@ class Tally:
         orders = self.orders
         self.entries.append(entry)
         if isinstance(entry, Reported):
-            orders.add(self._reports.setdefault(entry.id, orders.read(entry.outcome)))
+            orders.add(report := self._reports.setdefault(entry.id, orders.read(entry.outcome)))
+            if (own := report.order) and early_status.is_provisional(entry.id):
+                before = self.provisional.get(own.id, NOTHING)
+                self.provisional[own.id] = added(before, report.amounts)
             for key in fill_ids.keys_in(entry.id):
                 self.fill_keys[key] += 1
         elif isinstance(entry, Placed):
@@ -51,6 +56,9 @@ class Tally:
                 note(entry.id, entry.at, pointer, gap)
         elif order := orders.all.get(entry.commit_id):
             orders.close(order, entry.id)
+
+    def has_outcome(self, id: str) -> bool:
+        return id in self._reports
 
     def has_asked(self, request_id: str) -> bool:
         return request_id in self._askers
