@@ -412,8 +412,8 @@ class Store:
     ) -> Iterator[Event]:
         """Tell what happened to the agent, in order.
 
-        `around` is the id of a record or a decision, and keeps only the span of what is linked to
-        it.
+        With `around`, the id of a record or a decision, it tells only of the time that the records
+        linked to that one cover.
         """
         from tracestore.reading.resuming import read_part
         from tracestore.replay.explain.timeline import timeline
@@ -467,7 +467,7 @@ class Store:
         return connect(self._log, executor=executor)
 
     def stats(self, *, executor: Executor | None = None, progress: Progress | None = None) -> Stats:
-        """Latency and failure shares for each tool, and incident rates for each build and model."""
+        """Latency and failure rates for each tool, and incident rates for each build and model."""
         from tracestore.analytics.stats import stats
 
         return stats(self._log, executor=executor, progress=progress)

@@ -16,7 +16,9 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.option("--into", metavar="PATH_OR_URL", help="The new store, which must be empty.")
-@click.option("--reason", default="", metavar="TEXT", help="Why. The chain keeps it for ever.")
+@click.option(
+    "--reason", default="", metavar="TEXT", help="The reason, which the log keeps for ever."
+)
 @click.option("--agent", multiple=True, metavar="NAME", help="Only this agent. Repeatable.")
 @click.option("--before", metavar="TIME", help="Only records from before this time.")
 @click.option("--id", "ids", multiple=True, metavar="ID", help="Only this record. Repeatable.")
@@ -27,13 +29,15 @@ if TYPE_CHECKING:
     metavar="FILE",
     help="Only records that contain a line of this file; - is stdin. Repeatable.",
 )
-@click.option("--include-incidents", is_flag=True, help="With --before, erase incidents too.")
+@click.option(
+    "--include-incidents", is_flag=True, help="With --before, also erase the records of incidents."
+)
 @click.option("--dry-run", is_flag=True, help="Say what would go, and write nothing.")
 @options.timezone_option
 @options.workers_options
 @options.json_option
 def erase(files: tuple[str, ...], as_json: bool, **given: Any) -> None:
-    """Copy the store, less the chosen payloads.
+    """Copy the store without the prompts and outputs that you choose.
 
     The new store has the same positions and hashes, so saved heads can still be checked. Each
     choice narrows the others. Stop every writer first. The old store is never changed or deleted.
@@ -89,7 +93,7 @@ def _print(result: Erased, what: str, files: tuple[str, ...]) -> None:
 
 @click.group()
 def cache() -> None:
-    """Empty the cache of views and states."""
+    """Empty the cache of audits, views and states."""
 
 
 @cache.command()
@@ -97,7 +101,7 @@ def cache() -> None:
 def clear(as_json: bool) -> None:
     """Delete the cached files of every store.
 
-    That includes stores that no longer exist, so it needs none. No answer changes.
+    That includes stores that no longer exist. It changes no answer.
     """
     from tracestore.cache.folder import cache_root, clear_cache
     from tracestore.replay.text.wording import counted

@@ -24,7 +24,7 @@ from tracestore.cli.output import line, note, print_json, progress, say
     metavar="N",
     help="The most pairs of disturbances to try on each decision.",
 )
-@click.option("--seed", default=0, metavar="N", help="Chooses the pairs.")
+@click.option("--seed", default=0, metavar="N", help="The seed that chooses the pairs.")
 @setup_options
 @redact_option
 @json_option

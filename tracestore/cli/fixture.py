@@ -56,9 +56,10 @@ def extract(
     scheduler: str | None,
     as_json: bool,
 ) -> None:
-    """Write one fixture for each shape of incident.
+    """Save the incidents as regression tests.
 
-    A fixture that you have edited is never written over.
+    Incidents that show the same fault share one fixture. One that you have edited is never
+    written over.
     """
     import shlex
 
@@ -96,7 +97,7 @@ def setup_options(command: _Command) -> _Command:
     stubs = "A dict of functions that answer the calls which a fixture cannot."
     options = [
         click.option("--stubs", metavar="MODULE:NAME", help=stubs),
-        click.option("--enforce", is_flag=True, help="Give the step's recorder `enforce`."),
+        click.option("--enforce", is_flag=True, help="Let the step's recorder refuse bad orders."),
         click.option("--desk", metavar="FILE", help="A desk file in place of the recorded desk."),
     ]
     for option in reversed(options):
@@ -110,10 +111,10 @@ def setup_options(command: _Command) -> _Command:
     "--handler",
     required=True,
     metavar="reference|recorded|MODULE:NAME",
-    help="Correct behaviour, what the agent did, or your own step.",
+    help="What to test: correct behaviour, what the agent did, or your own step or agent.",
 )
 @setup_options
-@click.option("--live-model", is_flag=True, help="Really call the model, and not its recording.")
+@click.option("--live-model", is_flag=True, help="Call the model, in place of its recording.")
 @click.option(
     "--trials", type=int, default=1, metavar="N", help="Play N times, and give the pass rate."
 )

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
         ["native", "auto", "otlp", "openai", "anthropic", "gemini", "bedrock"], case_sensitive=False
     ),
     default="native",
-    help="What the files hold; auto looks at each. Default: native, tracestore's own records.",
+    help="The files' format, which auto detects. Default: native, tracestore's own records.",
 )
 @click.option("--agent", metavar="NAME", help="Name or rename the agent of every record.")
 @options.timezone_option

@@ -164,8 +164,8 @@ def why(
 ) -> None:
     """Trace each change of a value back to its evidence.
 
-    POINTER is a JSON Pointer into the state, such as /portfolio/ACME. Of many changes, it prints
-    the latest, and the latest before those that have an error.
+    POINTER is a JSON Pointer into the state, such as /portfolio/ACME. If there are many changes,
+    it prints the latest ones, and also some earlier ones that have an error.
     """
     from tracestore.replay.text.wording import shown
     from tracestore.replay.values.times import window

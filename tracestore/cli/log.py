@@ -17,9 +17,9 @@ if TYPE_CHECKING:
 
 @click.command()
 @agent_option
-@click.option("--sealed", is_flag=True, help="With positions, times and hashes, for `restore`.")
+@click.option("--sealed", is_flag=True, help="Write a backup with its hashes, for `restore`.")
 @click.option("--parquet", metavar="DIR", help="Write the views as Parquet files in this folder.")
-@click.option("--out", metavar="FILE", help="Write this file, whole or not at all, not stdout.")
+@click.option("--out", metavar="FILE", help="Write to this file. Default: standard output.")
 @json_option
 def export(
     agent: str | None, sealed: bool, parquet: str | None, out: str | None, as_json: bool
@@ -65,7 +65,7 @@ def export(
 def restore(file: str, as_json: bool) -> None:
     """Rebuild a sealed export in an empty store.
 
-    FILE (- is stdin) is verified first. The store gets the same positions, times and head.
+    FILE is verified first, and `-` is stdin. The store gets the same positions, times and head.
     """
     from tracestore.log import sealed
     from tracestore.replay.text.wording import counted
@@ -101,8 +101,8 @@ def head(as_json: bool) -> None:
 def verify(saved: str | None, deep: bool, allow_erased: bool, as_json: bool) -> None:
     """Check that no record was altered or removed.
 
-    Names the first position at fault, and exits 1. Only a saved head shows a cut-off tail or a
-    chain that was recomputed.
+    It names the first position at fault, and exits 1. Without --head, it cannot tell if the last
+    records were cut off, or if the whole chain was recomputed.
     """
     from tracestore.log.errors import StoreDamaged
     from tracestore.log.verify import unopened
@@ -135,11 +135,19 @@ def verify(saved: str | None, deep: bool, allow_erased: bool, as_json: bool) -> 
 @click.command()
 @agent_option
 @click.option(
-    "-n", "--lines", type=POSITION, default=10, metavar="N", help="Start N records back (10)."
+    "-n",
+    "--lines",
+    type=POSITION,
+    default=10,
+    metavar="N",
+    help="Start N records back. Default: 10.",
 )
 @click.option("--after", type=POSITION, metavar="SEQ", help="Start after this position instead.")
 @click.option(
-    "-f", "--follow/--no-follow", default=None, help="Wait for new records (unless --json)."
+    "-f",
+    "--follow/--no-follow",
+    default=None,
+    help="Wait for new records. That is the default, except with --json.",
 )
 @click.option("--jsonl", is_flag=True, help="Print {seq, record} as JSON Lines, as they come.")
 @json_option

@@ -23,7 +23,7 @@ POSITION = click.IntRange(min=0, max=2**63 - 1)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 agent_option = click.option("--agent", metavar="NAME", help="Only this agent.")
 known_at_option = click.option(
-    "--known-at", type=POSITION, metavar="SEQ", help="Hide every record past this log position."
+    "--known-at", type=POSITION, metavar="SEQ", help="Answer as if the log ended at this position."
 )
 
 

@@ -65,7 +65,7 @@ def plan() -> None:
 @click.option("--explain", is_flag=True, help="Show every option in full, also in the JSON.")
 @json_option
 def value(scenario: str, explain: bool, as_json: bool) -> None:
-    """The exact value of each option, and where the best one changes."""
+    """Work out what each choice of tools is worth, and which is best."""
     from dataclasses import asdict
 
     from tracestore.cli import plan_text
@@ -86,11 +86,13 @@ def value(scenario: str, explain: bool, as_json: bool) -> None:
 @plan.command()
 @_scenario
 @click.option("--out", required=True, metavar="FILE", help="The file to write.")
-@click.option("--episodes", default=1000, metavar="N", show_default=True, help="How many to draw.")
-@click.option("--seed", default=0, metavar="S", show_default=True, help="What to draw them from.")
+@click.option(
+    "--episodes", default=1000, metavar="N", show_default=True, help="The episodes to draw."
+)
+@click.option("--seed", default=0, metavar="S", show_default=True, help="The random seed.")
 @json_option
 def schedule(scenario: str, out: str, episodes: int, seed: int, as_json: bool) -> None:
-    """Draw and save every tool's status and receipt time."""
+    """Draw the luck of each episode, and save it for `plan run`."""
     from tracestore.planning.lab import Lab
     from tracestore.replay.text.wording import counted
 
@@ -104,8 +106,13 @@ def schedule(scenario: str, out: str, episodes: int, seed: int, as_json: bool) -
 @plan.command()
 @_scenario
 @_policies
-@click.option("--episodes", type=int, metavar="N", help="Default: 1000, or all of --schedule.")
-@click.option("--seed", type=int, metavar="S", help="Draw the schedule from this. Default: 0.")
+@click.option(
+    "--episodes",
+    type=int,
+    metavar="N",
+    help="The episodes to play. Default: 1000, or all of --schedule.",
+)
+@click.option("--seed", type=int, metavar="S", help="The random seed. Default: 0.")
 @click.option("--schedule", metavar="FILE", help="Play this saved schedule.")
 @record_option
 @model_options
@@ -167,7 +174,7 @@ def sweep(
 
 @plan.command()
 @agent_option
-@click.option("--scenario", metavar="FILE", help="The scenario that gives plans their values.")
+@click.option("--scenario", metavar="FILE", help="The scenario by which to grade expected value.")
 @json_option
 def grade(agent: str | None, scenario: str | None, as_json: bool) -> None:
     """Grade the store's decisions that carry a plan."""
@@ -195,7 +202,7 @@ def _waits(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]) -
     multiple=True,
     callback=_waits,
     metavar="[TOOL=]SECONDS",
-    help="What comes after this is late. Default: the deadline that a tool's requests mostly have.",
+    help="A reply that takes longer than this is late. Default: the tool's most common deadline.",
 )
 @click.option("--tool", "tools", multiple=True, metavar="NAME", help="Only these tools.")
 @agent_option
@@ -204,13 +211,13 @@ def _waits(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]) -
     default=0.3,
     metavar="SHARE",
     show_default=True,
-    help="The latest share of receipts, kept back to assess the fit.",
+    help="The share of the latest calls that is kept back to test the estimates.",
 )
 @click.option("--against", metavar="SCENARIO", help="Assess this scenario's probabilities too.")
 @click.option("--out", metavar="FILE", help="Save the estimates as a scenario to fill in.")
 @json_option
 def estimate(out: str | None, as_json: bool, **settings: Any) -> None:
-    """Estimate how tools end, from the store's past receipts."""
+    """Estimate how often each tool answers in time, from past calls."""
     from tracestore.cli import plan_text
     from tracestore.cli.output import note
     from tracestore.planning.files import write_new

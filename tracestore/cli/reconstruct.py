@@ -35,12 +35,12 @@ if TYPE_CHECKING:
 @click.option(
     "--dates",
     type=click.Choice(["day-first", "month-first"], case_sensitive=False),
-    help="How to read a date such as 03/04/2026, if no other shows it.",
+    help="How to read a date such as 03/04/2026, if no other date in the file settles that.",
 )
 @click.option(
     "--decimal",
     type=click.Choice(["point", "comma"], case_sensitive=False),
-    help="The decimal mark, if no number shows it.",
+    help="The decimal mark, if no number in the file settles that.",
 )
 @click.option("--dry-run", is_flag=True, help="Only check. Write nothing.")
 @options.json_option

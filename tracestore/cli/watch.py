@@ -28,20 +28,20 @@ if TYPE_CHECKING:
     "--state",
     type=click.Path(dir_okay=False, path_type=Path),
     metavar="FILE",
-    help="Keep the place, and what is yet to be posted, in this file, and go on from it.",
+    help="Keep the position and any unposted alerts in this file, to go on after a restart.",
 )
 @click.option(
     "--after",
     type=POSITION,
     metavar="SEQ",
-    help="Start at this log position and not at the head, unless --state has a place.",
+    help="Start at this log position and not at the head, unless --state holds one.",
 )
 @click.option(
     "--grace",
     type=float,
     default=5,
     metavar="SECONDS",
-    help="Wait so long for an answer or a fill before calling it missing. Default: 5.",
+    help="How long to wait for an answer or a fill before calling it missing. Default: 5.",
 )
 @click.option("--jsonl", is_flag=True, help="Print each alert as one line of JSON.")
 def watch(

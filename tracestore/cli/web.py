@@ -36,7 +36,8 @@ def report(agent: str, out: str, around: str | None, as_json: bool) -> None:
 @click.option(
     "--token",
     envvar="TRACESTORE_TOKEN",
-    help="What every request must present; required off loopback. Default: TRACESTORE_TOKEN, "
+    help="The secret that every request must present. It is required for any host but loopback. "
+    "Default: TRACESTORE_TOKEN, "
     "which other users of the machine cannot see.",
 )
 @options.json_option
