@@ -4,32 +4,28 @@ Each fact knows its position, so a rule can judge it right after it was added (t
 after the last record (the audit, which then also sees the links that point ahead).
 """
 
-from bisect import bisect_right
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from operator import attrgetter
 from sys import intern
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
-from tracestore.replay.history.clocks import Clocks
+from tracestore.replay.history.contents import Contents
 from tracestore.replay.history.extracts import OPAQUE, Extracts, Place, content_of, settings_of
 from tracestore.replay.history.facts import (
     CommitFact,
     DecisionLife,
-    Effects,
     Fact,
     PromptFact,
     RefusalFact,
     RequestFact,
     ResponseFact,
     RunEndFact,
-    Settings,
     StateFact,
     StepFact,
     UseFact,
     ValidationFact,
 )
-from tracestore.replay.history.opening import Opening
-from tracestore.replay.history.versions import States, base_of
+from tracestore.replay.history.versions import base_of
 from tracestore.replay.records.models import (
     ANSWERS,
     CommitPrompt,
@@ -43,52 +39,21 @@ from tracestore.replay.records.models import (
     Use,
     Validation,
 )
-from tracestore.replay.records.prompts import Prompts
 from tracestore.replay.records.refusals import refused_commit
 from tracestore.replay.values.codec import encode
 
 _SHORT_PATCH = 400
 
-_Kind = TypeVar("_Kind", bound=Fact)
 
-
-class History(Clocks):
+class History(Contents):
     """The facts of one agent. `load` reads a record again by id; without it, all are held."""
 
     def __init__(self, agent: str, load: Callable[[str], Record] | None = None) -> None:
-        super().__init__()
-        self.agent = agent
         self._held: dict[str, Record] | None = None
         if load is None:
             self._held = {}
             load = self._held.__getitem__
-        self.record = load
-        self.facts: dict[str, Fact] = {}
-        """By record id, in the agent's order."""
-        self.decisions: dict[str, DecisionLife] = {}
-        self.deliveries: dict[str, list[ResponseFact]] = {}
-        """The responses to each request id, in order."""
-        self.states = States(load)
-        self.current: int | None = None
-        self.settings = Settings()
-        self.lost: dict[str, int] = {}
-        """How many records were dropped before each record that says so."""
-        self.import_gaps: Mapping[str, list[str]] = {}
-        """What the records' importer could not tell: the names under each code of `unchecked`."""
-        self.erased: dict[str, list[str]] = {"payloads": [], "facts": []}
-        """The records that lost only payloads to an erasure, and those that lost more."""
-        self.polls: dict[str, Effects] = {}
-        """For each state that tells of a poll, what the venue said was held."""
-        self.links: Callable[[], Any] | None = None
-        """Gives the `Links` that were last made of it, for `links_of`."""
-        self.opening: Opening | None = None
-        """What came before its first record, if it is only a part of the agent's history."""
-        self.other_request: Callable[[str], Record | None] = lambda id: None
-        """Reads a request of the agent's that is not in this part."""
-        self.looked_back: list[tuple[int, int]] = []
-        """Where a search went back from one record to another: the two positions, in order.
-        The first is -1 if it found none."""
-        self._losses: list[int] = []
+        super().__init__(agent, load)
         self._open: dict[str, DecisionLife] = {}
         self._first_deliveries: dict[tuple[str, bytes], ResponseFact] = {}
         self._extracts = Extracts()
@@ -101,44 +66,6 @@ class History(Clocks):
         for record in ordered:
             history.add(record)
         return history
-
-    def open_with(self, opening: Opening) -> None:
-        """Begin at a settled point. Its state has the position -1, and is not among `facts`."""
-        self.opening, self.settings = opening, opening.settings
-        if state := opening.state:
-            place = state.id, -1, state.at, None, self.settings
-            self.states.add(StateFact(*place, state.version, None, (), None), state.value)
-            self.current = state.version
-            self._note_time(state.at, state.version)
-
-    @property
-    def fell_short(self) -> bool:
-        """Whether a search has run into the opening, so that its answer may be wrong."""
-        return self.opening is not None and any(first < 0 for first, _ in self.looked_back)
-
-    def find(self, id: str | None, kind: type[_Kind]) -> _Kind | None:
-        """The fact with this id, if it is in the log and of this kind."""
-        fact = self.facts.get(id) if id is not None else None
-        return fact if isinstance(fact, kind) else None
-
-    def prompts(self) -> Prompts:
-        """A new reader of whole prompts. `record` gives a request as it is stored."""
-        return Prompts(
-            lambda id: self.record(id) if self.find(id, RequestFact) else self.other_request(id)
-        )
-
-    def commit_record(self, commit: CommitFact) -> Decision:
-        """The record of `commit`. That of a refused one is taken out of the refusal."""
-        record = self.record(commit.id)
-        found = refused_commit(record) if record.kind == "validation" else record
-        assert isinstance(found, Decision)
-        return found
-
-    def loses_between(self, after: int | None, upto: int) -> bool:
-        """Whether the writer dropped records between two positions. None is the agent's start."""
-        if after is None:
-            return bool(self.opening and self.opening.has_losses) or self.loses_between(-1, upto)
-        return bisect_right(self._losses, after) < bisect_right(self._losses, upto)
 
     def add(self, record: Record) -> Fact:
         """Fold in the next record in the agent's order: by `at`, then by log position."""
