@@ -122,6 +122,44 @@ def test_it_outlives_an_outage_and_misses_nothing(store, monkeypatch):
     assert said == ["The store is down. Waiting.", "The store is back."]
 
 
+def test_it_waits_for_a_file_that_is_away(store, tmp_path):
+    said, path = [], tmp_path / "traces.db"
+    watcher = watch(store, said=said.append)
+    store.append(Trace().snapshot(0, desk(17)).commit(buy=5).data)
+    store.close()
+    away = path.rename(tmp_path / "away.db")
+    assert polled(watcher) == polled(watcher) == []
+    away.rename(path)
+    assert polled(watcher) == [("new", "c1")]
+    assert said == [f"{path} is gone. Waiting.", "The store is back."]
+
+
+def test_it_outlives_a_crash_of_postgresql(postgres_server, postgres_url):
+    said, trace = [], Trace().snapshot(0, desk(17))
+    with Store(postgres_url) as store:
+        watcher = watch(store, said=said.append)
+        store.append(trace.commit(buy=5).data)
+        postgres_server.stop()
+        try:
+            assert polled(watcher) == polled(watcher) == []
+        finally:
+            postgres_server.start()
+        assert polled(watcher) == [("new", "c1")]
+    assert len(said) == 2
+
+
+def test_an_erasure_that_hides_an_incident_is_no_all_clear(store, tmp_path):
+    watcher, trace = watch(store), Trace().snapshot(0, desk(17))
+    trace.set(1, "/portfolio/X", 1717).set(2, "/portfolio/X", 17)
+    store.append(trace.data)
+    assert polled(watcher) == [("new", "s1")]
+    store.erase(tmp_path / "clean.db", containing="1717", reason="leak")
+    with Store(tmp_path / "clean.db") as clean:
+        clean.append(trace.set(3, "/market", 1).data[-1])
+        [alert] = Watcher(log_of(clean), watcher.place([]), 5, None).poll()
+    assert alert.status == "withdrawn" and "facts were erased" in alert.cause
+
+
 def test_the_place_of_another_log_is_refused(store):
     store.append(Trace().snapshot(0).data)
     with pytest.raises(TracestoreError, match="is not the log that was watched up to position 1"):

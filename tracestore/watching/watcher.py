@@ -66,14 +66,24 @@ class Watcher:
         """What has happened since the last call. In an outage, it is left for a later one."""
         try:
             yield from self._catch_up()
-        except StoreUnavailable as error:
+        except TracestoreError as error:
+            if (outage := self._outage(error)) is None:
+                raise
             if not self._is_down:
-                self._say(f"{error} Waiting.")
+                self._say(f"{outage} Waiting.")
             self._is_down = True
         else:
             if self._is_down:
                 self._say("The store is back.")
             self._is_down = False
+
+    def _outage(self, error: TracestoreError) -> str | None:
+        """What to say, if waiting may help. A file is away while it is swapped or unmounted."""
+        if isinstance(error, StoreUnavailable):
+            return str(error)
+        if self._log.is_file and not self._log.database.exists():
+            return f"{self._log.name} is gone."
+        return None
 
     def _catch_up(self) -> Iterator[Alert]:
         log, now = self._log, time.monotonic()
@@ -96,9 +106,9 @@ class Watcher:
         """One agent's damaged or newer record must not end the watch over the others."""
         try:
             yield from self._changes(stretches, agent, upto)
-        except StoreUnavailable:
-            raise
         except TracestoreError as error:
+            if self._outage(error):
+                raise
             self._held = {key: one for key, one in self._held.items() if key[0] != agent}
             if agent not in self._unreadable:
                 self._say(f"{agent} cannot be watched: {error}")
@@ -155,4 +165,6 @@ def _withdrawal(audited: Audited, key: _Key, at: datetime) -> Alert:
     why = f"Later records show that {key[1]} has no error."
     if root is not None:
         why = f"Later records show that {key[1]} is part of the incident {root}."
+    elif any(gap.code == "erased_facts" for gap in audited.unchecked):
+        why = f"The log no longer shows an error in {key[1]}, perhaps because facts were erased."
     return replace(Alert.of(Incident(*key, at, None, why)), status="withdrawn")
