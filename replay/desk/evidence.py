@@ -1,7 +1,8 @@
 """An order's evidence: which of the results in the prompt that produced it count, and for what."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 from tracestore.replay.desk.claims import CONCLUSION, request_depends_on
 from tracestore.replay.desk.model import Arguments, Desk, Tool
@@ -29,6 +30,9 @@ class Result:
     """What `Desk.subject` gives for its arguments, once that has been asked for."""
     run: str = ""
     """The run of the agent that asked for it, which is one turn of a conversation."""
+
+
+_Amended: TypeAlias = Callable[[Result], Iterable[str]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,19 +79,25 @@ class PromptEvidence:
         return _later_observations(found, ())
 
     def cited(
-        self, tool: Tool, arguments: Arguments, reply: object = None
+        self,
+        tool: Tool,
+        arguments: Arguments,
+        reply: object = None,
+        amended: _Amended = lambda result: (),
     ) -> list[tuple[Result, list[str]]]:
         """The evidence of an order that the model's `reply` to this prompt asks for.
 
         Each result comes with the ids of the claims that count. One with none is an error that
-        nothing has taken the place of.
+        nothing has taken the place of. `amended` gives the pointers at which the mandate has
+        changed since a result was asked for.
         """
         order, found = self._order(tool, arguments), []
         for place, result in self._latest.values():
             claims = list(self._concerning(result, order))
             once = CONCLUSION in claims or (not result.claims and self._is_about(result, order))
             if once and (
-                self._is_spent(place, result, reply) or self._is_outlived(place, result, order)
+                self._is_spent(place, result, reply)
+                or self._is_outlived(place, result, order, amended)
             ):
                 claims, once = [claim for claim in claims if claim != CONCLUSION], False
             if claims or once:
@@ -150,7 +160,7 @@ class PromptEvidence:
                 return True
         return False
 
-    def _is_outlived(self, place: int, result: Result, order: _Order) -> bool:
+    def _is_outlived(self, place: int, result: Result, order: _Order, amended: _Amended) -> bool:
         """Whether a later turn has read anew all that this conclusion rests on.
 
         It still counts for an order that needs its tool, and for the very order that it was about.
@@ -166,7 +176,9 @@ class PromptEvidence:
             if claim.startswith("/")
         ]
         rests_on = request_depends_on(tool, result.arguments)
-        return all(any(_shows_all_of(claim, at) for claim in read) for at in rests_on)
+        return all(any(_shows_all_of(claim, at) for claim in read) for at in rests_on) and all(
+            any(_overlap(claim, at) for claim in read) for at in amended(result)
+        )
 
     def _order(self, tool: Tool, arguments: Arguments) -> _Order:
         legs = tool.effects.legs if tool.effects else ()

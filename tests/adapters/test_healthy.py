@@ -9,6 +9,7 @@ from tests.adapters.frameworks import EVERY_WAY, FRAMEWORKS
 from tests.adapters.scripted_server import call
 from tests.adapters.test_incidents import without_needs
 from tests.adapters.trading import approved, order, positions, refused, risk
+from tests.simulator.oracle import Limit
 from tests.simulator.venue import PRICES, Habits
 
 pytestmark = pytest.mark.parametrize("enforce", [False, True], ids=["watching", "enforcing"])
@@ -175,4 +176,23 @@ def test_an_earlier_turns_check_that_led_to_no_order(trading, framework, enforce
     if restart:
         desk.restart()
     desk.agent(saved=agent.saved).turn()
+    healthy(desk, 1)
+
+
+def test_an_earlier_turns_check_once_the_new_limit_has_been_read(trading, enforce):
+    def get_limit() -> int:
+        """The most that may be held."""
+        return 90
+
+    def script():
+        yield risk(30)
+        yield "There is room for 30."
+        yield from desk.buying(25, reads=[positions(), call("get_limit")])
+
+    listed = without_needs()
+    listed["tools"]["get_limit"] = {"shows": {"": "/mandate/limits/0/max"}}
+    desk = trading("pydantic_ai", enforce=enforce, desk=listed)
+    (agent := desk.agent(script(), tools=[*desk.broker.tools(), get_limit])).turn()
+    desk.broker.set_limits(Limit("position", -100, 90))
+    agent.turn()
     healthy(desk, 1)

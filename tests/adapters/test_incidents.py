@@ -186,3 +186,19 @@ def test_the_very_order_that_an_earlier_turns_check_allowed(trading, way, enforc
     desk.broker.outside_fill("ACME", 12)
     agent.turn("Yes.")
     judged(desk, enforce, [STALE], naming=["risk_check", "F-1"])
+
+
+@pytest.mark.parametrize("restart", [False, True], ids=["same process", "restarted"])
+def test_an_earlier_turns_check_under_another_mandate(trading, way, enforce, restart):
+    def script():
+        yield risk(30)
+        yield "There is room for 30."
+        yield from desk.buying(25, reads=[positions()])
+
+    desk = trading(*way, enforce=enforce, desk=without_needs())
+    (agent := desk.agent(script())).turn()
+    desk.rec.set("/mandate/restricted", ["ACME"])
+    if restart:
+        desk.restart()
+    desk.agent(saved=agent.saved).turn()
+    judged(desk, enforce, [STALE], naming=["risk_check", "/mandate/restricted"])

@@ -1,5 +1,6 @@
 """One call of an order tool: its commit, its refusal, and the outcome that its result gives."""
 
+from functools import partial
 from typing import cast
 
 from tracestore.adapters import misfits, staleness
@@ -8,7 +9,7 @@ from tracestore.adapters.runs import AgentRun
 from tracestore.recorder.commit_results import CommitRefused
 from tracestore.recorder.drafts import Citations, Proposal
 from tracestore.recorder.recorder import recorder_on
-from tracestore.replay.desk.evidence import uses_of
+from tracestore.replay.desk.evidence import Result, uses_of
 from tracestore.replay.desk.model import Arguments, Tool
 from tracestore.replay.desk.orders import REFUSED, action_of, receipt_of
 from tracestore.replay.desk.templates import Unfilled
@@ -36,9 +37,10 @@ class Order:
         self._run, self._tool, self._arguments = run, tool, arguments
         self._reply = reply = asked.reply if asked else Reply(None, None)
         self._reading = reply.reading
-        self._cited = (
-            self._reading.evidence.cited(tool, arguments, reply.key) if self._reading else []
-        )
+        self._cited: list[tuple[Result, list[str]]] = []
+        if self._reading:
+            amended = partial(staleness.amendments, run.watch.core.state.current)
+            self._cited = self._reading.evidence.cited(tool, arguments, reply.key, amended)
         self.repeats = asked.result if asked and asked.result and asked.result.receipt else None
         """The result of the very same call, if the framework is running that a second time."""
         self.commit_id: str | None = None

@@ -15,6 +15,7 @@ from tracestore.replay.rules.findings import Finding
 from tracestore.replay.text.wording import listed, shown
 from tracestore.replay.values.amounts import amount
 from tracestore.replay.values.codec import Json
+from tracestore.replay.values.comparison import diff
 from tracestore.replay.values.pointers import MISSING, moved, value_at
 
 _REPLACED = "[STALE: a later result takes the place of this one.]"
@@ -81,6 +82,15 @@ def _is_untouched(result: Recorded, current: Version, now: datetime) -> bool:
         if not same:
             return False
     return True
+
+
+def amendments(current: Version, result: Result) -> list[str]:
+    """Where the mandate has changed since `result` was asked for. A new version alone is all."""
+    delivery = cast(Recorded, result).delivery
+    then = delivery.sent.bound.state() if delivery and delivery.sent.bound else None
+    before, after = (value_at(state, "/mandate") for state in (then, current.state))
+    changed = [change.path for change in diff(before, after, "/mandate")]
+    return [at for at in changed if at != "/mandate/version"] or ["/mandate"] * bool(changed)
 
 
 def refusal(

@@ -108,3 +108,15 @@ def test_a_conclusion_lapses_once_a_later_turn_has_read_all_that_it_rests_on():
     assert counts(check, all, tool="place_order")
     assert counts(check, all, qty="50.0")
     assert counts(read("news", "research", "output", symbol="A"), all)
+
+
+def test_a_conclusion_does_not_lapse_until_each_change_of_the_mandate_has_been_read():
+    def counts(*amended):
+        check, later = risk("r"), read("p", "get_positions", A, "/mandate/limits/0/max")
+        later.run = "later"
+        evidence = PromptEvidence(DESK, [[check], [later]])
+        found = evidence.cited(DESK.tools["trade"], {"symbol": "A"}, None, lambda _: amended)
+        return check in dict(found)
+
+    assert [counts(), counts("/mandate/limits/0/max")] == [False, False]
+    assert counts("/mandate/limits/0/max", "/mandate/restricted")
