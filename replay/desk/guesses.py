@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from decimal import Decimal
-from difflib import SequenceMatcher
+from difflib import SequenceMatcher, get_close_matches
 from itertools import islice
 from typing import NamedTuple
 
@@ -20,10 +20,15 @@ _SIDES = ("side", "action", "direction")
 _ORDER_IDS = ("orderid", "id", "ordernumber", "clientorderid")
 _WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+").findall
 _SENDS = frozenset(["place", "submit", "send", "create", "new", "execute", "buy", "sell"])
-_ASKS = frozenset(["get", "check", "validate", "preview", "risk", "cancel", "list", "can"])
+_ASKS = frozenset(
+    [
+        *("get", "check", "validate", "preview", "risk", "cancel", "list", "can", "history"),
+        *("estimate", "simulate", "calculate", "compute", "propose", "suggest", "alert"),
+    ]
+)
 _NEAR = Decimal("0.02")
 _MOST_PLACES = 300
-_ALIKE = 0.8
+_ALIKE, _A_SLIP_APART = 0.8, 0.9
 
 
 class Sample(NamedTuple):
@@ -84,10 +89,11 @@ def _could_describe(tool: Tool, name: str, arguments: Arguments) -> bool:
     if likeness == 1:
         return True
     # `preview_place_order` and `cancel_order` send nothing, however near their names are.
-    if (_words(name) - _words(tool.name)) & _ASKS:
+    own = _words(tool.name)
+    if any(not get_close_matches(word, own, cutoff=_ALIKE) for word in _words(name) & _ASKS):
         return False
     read = {one.partition(".")[0] for one in tool.effects.names}
-    fits = not read or not read.isdisjoint(arguments)
+    fits = not read or not read.isdisjoint(arguments) or likeness >= _A_SLIP_APART
     return looks_like_order(name, arguments) or (fits and likeness >= _ALIKE)
 
 

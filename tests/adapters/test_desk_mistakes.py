@@ -7,6 +7,8 @@ from tests.adapters.frameworks import FRAMEWORKS
 from tests.adapters.scripted_server import call
 from tests.adapters.trading import order, positions, refused
 from tests.replay.desk.example import written
+from tracestore.replay.desk.guesses import entry_meant_for
+from tracestore.replay.desk.parsing import parse_desk
 
 every_framework = pytest.mark.parametrize("framework", FRAMEWORKS)
 ORDER = {"effects": {"/positions/{symbol}": "{qty}"}}
@@ -130,3 +132,38 @@ def test_a_wrong_target_of_shows_is_not_blamed_on_depends_on(trading, caplog, he
     assert "(/holdings/ACME)" in said["unmatched_dependency"]
     [warning] = warnings(caplog)
     assert "`tools.get_positions.shows` points to /position," in warning
+
+
+def test_a_target_of_shows_inside_a_plain_value(trading, caplog):
+    wrong = written(get_positions={"shows": {"/positions/*": "/positions/*/qty"}})
+    trade(trading("pydantic_ai", desk=wrong), 1)
+    [warning] = warnings(caplog)
+    assert "points to /positions/*/qty," in warning
+
+
+@pytest.mark.parametrize(
+    ("listed", "called", "arguments", "is_meant"),
+    [
+        ("chek_and_place_order", "check_and_place_order", "symbol qty", True),
+        ("place_ordr", "place_order", "ticker lots", True),
+        ("place_order", "place_stock_order", "symbol qty", True),
+        ("place_order", "can_place_order", "symbol qty", False),
+        ("set_position", "get_position", "symbol", False),
+        ("place_order", "estimate_order_cost", "symbol qty", False),
+        ("place_order", "simulate_trade", "symbol qty", False),
+        ("place_order", "calculate_order_size", "symbol qty", False),
+    ],
+)
+def test_which_unlisted_tools_are_taken_for_an_order(listed, called, arguments, is_meant):
+    desk, given = parse_desk({"tools": {listed: ORDER}}), dict.fromkeys(arguments.split(), 1)
+    assert bool(entry_meant_for(desk, called, given, [called])) == is_meant
+
+
+def test_a_tool_that_the_model_made_up_is_no_mistake_of_the_desk(trading, caplog):
+    def script():
+        desk.results += yield call("buy_stock", symbol="ACME", qty=1)
+
+    desk = trading("langchain", enforce=True)
+    desk.agent(script(), tools=desk.broker.tools()[:2]).turn()
+    assert "not a valid tool" in desk.results[0]
+    assert (warnings(caplog), desk.audit().incidents) == ([], [])

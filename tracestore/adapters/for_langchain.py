@@ -96,7 +96,7 @@ class Recording(AgentMiddleware[Any, Any, Any]):
             return [tool.name for tool in request.runtime.tools]
 
         run, name = self._run(request.runtime), request.tool_call["name"]
-        return ToolCall(run, name, describe, _stop, history, offered)
+        return ToolCall(run, name, describe, _stop, history, offered if request.tool else None)
 
     def _run(self, runtime: Any) -> AgentRun:
         """A graph makes a stream writer for each run, and lets it go when that run is over."""

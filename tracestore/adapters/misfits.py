@@ -8,7 +8,7 @@ from tracestore.replay.desk.guesses import entry_meant_for, looks_like_order
 from tracestore.replay.desk.model import Arguments, Tool
 from tracestore.replay.desk.templates import only_name, value_of
 from tracestore.replay.values.codec import Json
-from tracestore.replay.values.pointers import MISSING, value_at
+from tracestore.replay.values.pointers import MISSING, stem, value_at
 
 
 def unlisted(
@@ -44,14 +44,24 @@ def unlisted(
 def check_shows(watch: Watch, tool: Tool, state: Json) -> None:
     """A symbol may be new to the state, but what holds the symbols may not."""
     for shows in tool.shows if state is not None else ():
-        fixed = shows.target.pattern.partition("/*")[0]
-        if value_at(state, fixed) is MISSING and not watch.desk.is_holding(shows.target.pattern):
+        pattern = shows.target.pattern
+        if (lacking := _lacking(state, pattern)) and not watch.desk.is_holding(pattern):
             _warn(
                 watch,
                 tool.name,
-                f"`tools.{tool.name}.shows` points to {fixed}, which the state does not hold, so "
+                f"`tools.{tool.name}.shows` points to {lacking}, which the state does not hold, so "
                 "those results can never be seen to go stale. Correct it, or record that value.",
             )
+
+
+def _lacking(state: Json, pattern: str) -> str | None:
+    """What should hold the symbols, or else the pattern if it reaches into a plain value."""
+    if (held := value_at(state, fixed := stem(pattern))) is MISSING:
+        return fixed
+    if type(held) is dict and held and pattern.count("/") > fixed.count("/") + 1:
+        is_flat = all(type(one) not in (dict, list) and one is not None for one in held.values())
+        return pattern if is_flat else None
+    return None
 
 
 def without_id(watch: Watch, tool: Tool, arguments: Arguments) -> None:

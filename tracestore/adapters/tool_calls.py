@@ -41,11 +41,11 @@ class ToolCall:
         describe: Callable[[], Message],
         stop: Callable[[BaseException], Stop],
         history: Callable[[], list[Message]] = list,
-        offered: Callable[[], Iterable[str]] = list,
+        offered: Callable[[], Iterable[str]] | None = None,
     ) -> None:
         """`history` gives the run's messages, which stand for a prompt that was not recorded.
 
-        `offered` gives the names of the agent's tools.
+        `offered` gives the names of the agent's tools. It is None if the model made this one up.
         """
         self._history, self._messages, self._offered = history, list[Message](), offered
         self._misnamed: str | None = None
@@ -136,7 +136,7 @@ class ToolCall:
             self._id, self._input = call["id"], stored(call["arguments"])
             with self._core.journal.lock:
                 asked = self._asked()
-            if self._tool is None:
+            if self._tool is None and self._offered:
                 why = misfits.unlisted(self._watch, self._name, self._arguments, self._offered)
                 self._misnamed, self._is_order = why, why is not None
             if self._is_order and not (asked and asked.reply.reading):
