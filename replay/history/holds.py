@@ -15,6 +15,7 @@ LANES: tuple[Lane, ...] = ("up", "down", "unbooked", "polled")
 Key: TypeAlias = tuple[str, Lane]
 
 _NAMED = 5
+_FEW_KEYS = 32
 
 
 class Hold(NamedTuple):
@@ -68,6 +69,8 @@ class PastHolds(Holds):
         super().__init__()
         self._changed: set[Key] = set()
         self._past: dict[Key, list[tuple[int, Hold | None]]] = {}
+        self._keys: list[tuple[int, tuple[Key, ...] | None]] = [(-1, ())]
+        """From each position on, the keys at which anything was pending, if they were few."""
         self._turns: list[int] = []
 
     @classmethod
@@ -88,6 +91,11 @@ class PastHolds(Holds):
         self._changed.add(key)
 
     def mark(self, position: int) -> None:
+        if not self._changed:
+            return
+        keys = tuple(sorted(self._amounts)) if len(self._amounts) <= _FEW_KEYS else None
+        if keys != self._keys[-1][1]:
+            self._keys.append((position, keys))
         while self._changed:
             key = self._changed.pop()
             hold, past = self.hold(key), self._past.get(key)
@@ -107,12 +115,16 @@ class PastHolds(Holds):
         """What was pending at a marked position: at these pointers, or else at all."""
         pending: Pending = {}
         if self._past:
-            for key in sorted(self._past) if pointers is None else _keys(pointers):
+            for key in self._keys_at(position) if pointers is None else _keys(pointers):
                 past = self._past.get(key, [])
                 index = bisect_right(past, position, key=itemgetter(0))
                 if index and (hold := past[index - 1][1]):
                     pending[key] = hold
         return pending
+
+    def _keys_at(self, position: int) -> Iterable[Key]:
+        _, keys = self._keys[bisect_right(self._keys, position, lo=1, key=itemgetter(0)) - 1]
+        return sorted(self._past) if keys is None else keys
 
 
 def _keys(pointers: Iterable[str]) -> list[Key]:

@@ -8,8 +8,7 @@ parts with the whole.
 from bisect import bisect_right
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
-from itertools import accumulate, count
-from operator import attrgetter, lt
+from operator import attrgetter
 from typing import Any
 
 from tracestore.replay.history.facts import (
@@ -75,8 +74,12 @@ class Ties:
             self._lag()
         for earlier, later in self._history.looked_back:
             self._tie(max(earlier, 0), later)
-        reach = accumulate(self._until, max)
-        return [False, *map(lt, reach, count(1))][: self._end]
+        settled, reach = [], 0
+        for position, until in enumerate(self._until):
+            settled.append(reach < position)
+            if until > reach:
+                reach = until
+        return settled
 
     def opening_at(self, fact: Fact) -> Opening | None:
         """What a history that begins with `fact` needs. None if its state cannot be rebuilt."""

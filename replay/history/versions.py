@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from tracestore.replay.errors import CannotRebuild
 from tracestore.replay.history.facts import StateFact
 from tracestore.replay.history.mandate import Limits, stated_limits
+from tracestore.replay.history.surveys import Surveys
 from tracestore.replay.records.models import Record, State
 from tracestore.replay.values.codec import Json, loads
 from tracestore.replay.values.lineages import Lineages
@@ -42,6 +43,7 @@ class States:
 
     def __init__(self, load: Callable[[str], Record]) -> None:
         self.facts: dict[int, StateFact] = {}
+        self.surveys = Surveys()
         self._load = load
         self._ascending: list[int] = []
         self._recent: OrderedDict[int, Json] = OrderedDict()

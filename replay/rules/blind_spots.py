@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 
 from tracestore.replay.history.legs import is_money
 from tracestore.replay.history.mandate import MEMBERS, Limits, is_pointer
+from tracestore.replay.history.surveys import Surveys
 from tracestore.replay.text.wording import shown
 from tracestore.replay.values.amounts import amount
 from tracestore.replay.values.codec import Json
@@ -24,7 +25,9 @@ _ALIASES = frozenset(["minimum", "maximum", "gross", "net", "notional"])
 _MARKS = re.compile(r"[\s/_.:-]")
 
 
-def blind_spots(state: Json, limits: Limits, pointers: Sequence[str]) -> Iterator[str]:
+def blind_spots(
+    state: Json, limits: Limits, pointers: Sequence[str], surveys: Surveys
+) -> Iterator[str]:
     """A clause for each thing that keeps an order at `pointers` from being judged."""
     if limits.stated is MISSING and (slip := _misspelt_mandate(state)):
         yield f"the state has {slip}, but limits are read from /mandate/limits"
@@ -40,7 +43,7 @@ def blind_spots(state: Json, limits: Limits, pointers: Sequence[str]) -> Iterato
             and (misses := list(_near_misses(state, limits, pointer)))
         ):
             yield from misses
-        elif slip := _respelt(state, limits, pointer):
+        elif slip := _respelt(state, limits, pointer, surveys):
             yield slip
         for entry in limits.passed_over:
             path = member(entry, "path")
@@ -122,14 +125,14 @@ def _resembles(wanted: str, step: str) -> bool:
     return wanted == step or ("*" in wanted and fnmatchcase(step, wanted))
 
 
-def _respelt(state: Json, limits: Limits, pointer: str) -> str | None:
+def _respelt(state: Json, limits: Limits, pointer: str, surveys: Surveys) -> str | None:
     """A new name that is a limited one in another spelling, as `aapl` or `BTC-USD` may be."""
     value, path, steps = state, "", tokens(pointer)
     for step in steps:
         if type(value) is not dict:
             return None
-        if step not in value:
-            rest, plain = pointer.removeprefix(child(path, step)), _plain(step)
+        if step not in value and surveys.spellings(path, value, _plain)[plain := _plain(step)]:
+            rest = pointer.removeprefix(child(path, step))
             alike = (child(path, name) + rest for name in value if _plain(name) == plain)
             if held := next((one for one in alike if limits.covering(one, state)), None):
                 return f"the state has {held}, so {pointer} may be that in another spelling"

@@ -133,10 +133,10 @@ class CommitCase(Case[CommitFact]):
         effects = {
             at: number for at, added in self.fact.effects or () if (number := Decimal(added))
         }
-        pending = partial(self.links.pending, self.fact)
-        self.breaches, self.doubts = Exposure(state, pending).judge(limits, effects)
+        pending, surveys = partial(self.links.pending, self.fact), self.history.states.surveys
+        self.breaches, self.doubts = Exposure(state, pending, surveys).judge(limits, effects)
         if self.breaches and not self.links.is_live and any(one.pending for one in self.breaches):
-            exposure = Exposure(state, partial(pending, exact=True))
+            exposure = Exposure(state, partial(pending, exact=True), surveys)
             self.breaches, self.doubts = exposure.judge(limits, effects)
 
     def relied_on(self, *dispositions: Disposition) -> list[tuple[str, str, str]]:

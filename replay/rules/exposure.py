@@ -1,6 +1,6 @@
 """What an order would bring each limit to, with everything that is pending counted in."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from decimal import Decimal
 from functools import reduce
 from typing import TypeAlias
@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from tracestore.replay.history.holds import Hold, Key, Pending, direction
 from tracestore.replay.history.mandate import Limit, Limits
+from tracestore.replay.history.surveys import Surveys
 from tracestore.replay.rules.pending_text import pending_text
 from tracestore.replay.text.wording import shown
 from tracestore.replay.values.amounts import EXACT, ZERO, amount, held, same_sign
@@ -60,8 +61,10 @@ class Unreadable(Exception):
 class Exposure:
     """One state and what is pending beside it. With no `pending_at`, nothing is."""
 
-    def __init__(self, state: Json, pending_at: PendingAt | None = None) -> None:
-        self._state = state
+    def __init__(
+        self, state: Json, pending_at: PendingAt | None = None, surveys: Surveys | None = None
+    ) -> None:
+        self._state, self._surveys = state, surveys
         self._pending_at: PendingAt = pending_at or (lambda _: {})
 
     def judge(
@@ -81,6 +84,8 @@ class Exposure:
 
     def measure(self, limit: Limit, pointer: str, prices: Json = None) -> Decimal:
         """What the state alone gives, at the prices of another state if that is given."""
+        if limit.total and prices is None:
+            return self._others(limit, ())
         priced = self if prices is None else Exposure(prices)
         pointers = self.members(limit) if limit.total else [pointer]
         return _together(limit, [priced._valued(limit, at, self._quantity(at)) for at in pointers])
@@ -94,8 +99,8 @@ class Exposure:
         if limit.total != "gross":
             return self._reach(limit, [pointer], way)[1]
         pending = self._pending_at(None)
-        pointers = (*self.members(limit), *self._with_pending(limit, pending))
-        return self._size(limit, {at: self._far_end(pending, at)[0] for at in pointers})
+        sizes = {at: self._far_end(pending, at)[0] for at in self._with_pending(limit, pending)}
+        return EXACT.add(self._others(limit, sizes), self._size(limit, sizes))
 
     def order_size(self, limit: Limit, own: dict[str, Decimal]) -> tuple[Decimal, bool]:
         """Under a limit on one order: the size of these effects, and whether they break it."""
@@ -182,14 +187,23 @@ class Exposure:
         effect = EXACT.subtract(self._size(limit, sizes), self._size(limit, before))
         if effect <= 0:
             return None
-        for at in (*self.members(limit), *self._with_pending(limit, pending)):
+        for at in self._with_pending(limit, pending):
             if at not in ends:
                 ends[at] = self._far_end(pending, at)
                 sizes[at] = ends[at][0]
-        if (how := limit.above(total := self._size(limit, sizes))) is None:
+        total = EXACT.add(self._others(limit, sizes), self._size(limit, sizes))
+        if (how := limit.above(total)) is None:
             return None
-        counted = tuple(hold for _, holds in ends.values() for hold in holds)
+        in_order = dict.fromkeys((*own, *self.members(limit), *ends))
+        counted = tuple(hold for at in in_order if at in ends for hold in ends[at][1])
         return Breach(limit, first, self.measure(limit, first), effect, total, how, counted)
+
+    def _others(self, limit: Limit, these: Collection[str]) -> Decimal:
+        """What the state alone gives to a total, for all the positions but `these`."""
+        if self._surveys and (total := self._surveys.total(limit, self._state, these)) is not None:
+            return total
+        others = (at for at in self.members(limit) if at not in these)
+        return _together(limit, [self._valued(limit, at, self._quantity(at)) for at in others])
 
     def _end(
         self, pending: Pending, pointer: str, way: Decimal

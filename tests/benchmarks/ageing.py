@@ -25,7 +25,7 @@ QUESTIONS = {
     "audit --since": lambda store, new: store.audit(since=new[0]["at"]),
     "a query of findings": lambda store, new: store.query("SELECT count(*) FROM findings"),
 }
-SHAPES = ["a growing map", "a growing list", "a wide portfolio"]
+SHAPES = ["a growing map", "a growing list", "a wide portfolio", "a wide, valued portfolio"]
 
 
 def cpu(work, *arguments):
@@ -83,11 +83,14 @@ def idle_fleet(work, scale):
 
 def growing(shape, decisions):
     """Three records for each decision: a commit, its fill, and the state that books it."""
-    width = decisions if shape == "a wide portfolio" else 1
+    width = decisions if "wide" in shape else 1
     limits = [{"path": "/portfolio/*", "max": 10**9}]
     held = {f"S{number}": 0 for number in range(width)}
     state = {"portfolio": dict(held), "seen": [], "mandate": {"limits": limits}}
-    yield {"kind": "run", "id": "run", "ledger": [{"path": "/portfolio/*"}]}
+    if "valued" in shape:
+        state["prices"] = dict.fromkeys(held, "1.25")
+        limits.append({**limits[0], "price": "/prices/*", "total": "gross"})
+    yield {"kind": "run", "id": "run", "ledger": [{"path": "/portfolio/*"}], "orders": True}
     yield {"kind": "state", "id": "s0", "version": 0, "snapshot": state}
     for n in range(1, decisions + 1):
         symbol = f"S{n if shape == 'a growing map' else n % width}"
@@ -113,7 +116,9 @@ def growing(shape, decisions):
 def first_audit(path):
     Store.clear_cache()
     with Store(path) as store:
-        return cpu(store.audit)
+        took = cpu(store.audit)
+        assert not store.audit().findings
+    return took
 
 
 def growing_state(work, scale):

@@ -98,8 +98,8 @@ def order_unjudged(case: CommitCase) -> Iterator[str]:
         return
     if case.state is not None:
         pointers = [pointer for pointer, added in commit.effects if Decimal(added)]
-        limits = case.history.states.limits(case.state)
-        reasons = [*blind_spots(case.state, limits, pointers), *map(str, case.doubts)]
+        limits, surveys = case.history.states.limits(case.state), case.history.states.surveys
+        reasons = [*blind_spots(case.state, limits, pointers, surveys), *map(str, case.doubts)]
     elif commit.current is None:
         reasons = ["no state has been recorded"]
     else:

@@ -138,7 +138,7 @@ def _new_derived_breaches(case: StateCase, limits: Limits) -> Iterator[tuple[str
     old = case.history.states.limits(case.before).derived if case.before is not None else []
     fills = case.links.booked(case.fact) if case.fact.outcome_ids else []
     outside = bool(fills) and all(_is_unjudged(case, fill) for fill in fills)
-    now, then = Exposure(case.after), Exposure(case.before)
+    now, then = Exposure(case.after, None, case.history.states.surveys), Exposure(case.before)
     for limit in limits.derived:
         if limit.per_order or (limit in old and not outside):
             continue
