@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
-from langchain.agents.structured_output import ProviderStrategy
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from langchain_core.tools import BaseTool
 from langgraph.config import get_config
@@ -16,6 +15,7 @@ from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command
 
 from tracestore.adapters import messages
+from tracestore.adapters.langchain_replies import replayed
 from tracestore.adapters.messages import Message, Prompt, Returned
 from tracestore.adapters.model_calls import ModelCall
 from tracestore.adapters.runs import AgentRun
@@ -44,7 +44,7 @@ class Recording(AgentMiddleware[Any, Any, Any]):
     ) -> ModelResponse[Any]:
         with self._model_call(request) as call:
             if call.instead is not None:
-                return _replayed(request, call.instead)
+                return replayed(request, call.instead)
             return _heard(call, handler(_marked(request, call)))
 
     async def awrap_model_call(
@@ -54,7 +54,7 @@ class Recording(AgentMiddleware[Any, Any, Any]):
     ) -> ModelResponse[Any]:
         async with self._model_call(request) as call:
             if call.instead is not None:
-                return _replayed(request, call.instead)
+                return replayed(request, call.instead)
             return _heard(call, await handler(_marked(request, call)))
 
     def wrap_tool_call(
@@ -160,36 +160,12 @@ def _heard(call: ModelCall, response: ModelResponse[Any]) -> ModelResponse[Any]:
         usage: Any = said.usage_metadata or {}
         reply = _message(said)
         call.replied(reply, usage.get("input_tokens"), usage.get("output_tokens"))
-    if not call.asked_for_tools or response.structured_response is not None:
+        # A tool that is asked for beside the structured response still runs, and may be an order.
+        if response.structured_response is not None and len(said.tool_calls) <= 1:
+            call.run.answered = True
+    if call.run.answered:
         call.run.returned()
     return response
-
-
-def _replayed(request: ModelRequest[Any], reply: Message) -> ModelResponse[Any]:
-    """A stand-in's reply, with the structured response that it holds if one was asked for."""
-    calls = [
-        {"id": one["id"], "name": one["name"], "args": messages.as_python(one["arguments"])}
-        for one in reply.get("tool_calls", ())
-    ]
-    broken = [one | {"error": None} for one in calls if not isinstance(one["args"], dict)]
-    calls = [one for one in calls if isinstance(one["args"], dict)]
-    said = AIMessage(reply.get("content") or "", tool_calls=calls, invalid_tool_calls=broken)
-    if (wanted := request.response_format) is None:
-        return ModelResponse([said])
-    from langchain.agents import structured_output as output
-
-    strategy: Any = wanted
-    if isinstance(wanted, output.AutoStrategy):
-        strategy = (output.ToolStrategy if calls else ProviderStrategy)(wanted.schema)
-    if isinstance(strategy, ProviderStrategy):
-        binding = output.ProviderStrategyBinding.from_schema_spec(strategy.schema_spec)
-        return ModelResponse([said], None if calls else binding.parse(said))
-    specs = {spec.name: spec for spec in strategy.schema_specs}
-    for one in (one for one in calls if one["name"] in specs):
-        value = output.OutputToolBinding.from_schema_spec(specs[one["name"]]).parse(one["args"])
-        text = strategy.tool_message_content or f"Returning structured response: {value}"
-        return ModelResponse([said, ToolMessage(text, tool_call_id=one["id"])], value)
-    return ModelResponse([said])
 
 
 def _result(request: ToolCallRequest, result: Any) -> Returned:

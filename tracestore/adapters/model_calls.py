@@ -30,7 +30,6 @@ class ModelCall:
         self.instead: Message | None = None
         self.marks: list[tuple[Any, str]] = []
         """Each stale result, as `Prompt.results` has it, with the text to put before it."""
-        self.asked_for_tools = True
         self._prompt: Prompt | None = None
         self._reading: Reading | None = None
         self._call: CallCore | None = None
@@ -139,7 +138,7 @@ class ModelCall:
 
     def _heard(self, said: Message, held_as: str | None) -> None:
         watch, calls, prompt = self._watch, said.get("tool_calls") or (), self._prompt
-        self.asked_for_tools, self.run.answered = bool(calls), not calls
+        self.run.answered = not calls
         reply = Reply(self._call.id if self._call else None, None)
         with self._core.journal.lock:
             for call in calls:
