@@ -53,7 +53,7 @@ def test_a_failure_is_counted_and_quoted(get, chats):
     [failed] = parts(get(link(listing, "look_up failed")), 'call tool error".*?</li>')
     assert "Error Error: no room is left" in failed
     report = text_of(get("/report", agent="assistant"))
-    assert "but 1 call failed." in report
+    assert "but could not check everything. 1 call failed." in report
     assert re.search(r"failed look_up in \S+ Error: no room is left", report)
 
 
@@ -140,11 +140,45 @@ def test_a_stale_result_is_marked_where_the_model_read_it(get, tmp_path):
     assert any("went stale" in one and "Result ACME: 60" in one for one in told)
 
 
+def test_the_fill_that_overtook_an_order_is_told_in_its_place(get, tmp_path):
+    trade(tmp_path / "traces.db")
+    told = turns(get(link(get("/agent", agent="trader"), "What do we hold")))
+    [place] = [number for number, one in enumerate(told) if one.startswith("Meanwhile")]
+    assert "/positions/ACME went from 60 to 90, booking fill F-1 version 2" in told[place]
+    assert "We hold 60 ACME." in " ".join(told[:place])
+    assert told[place + 1].endswith("Fill our limit.")
+    assert "stale when the model read it and when the decision used it:" in " ".join(told)
+
+
+def test_a_tick_that_misled_nobody_is_not_told(get, store):
+    store.ingest(SAMPLES / "late_answer.jsonl")
+    told = turns(get("/conversation", agent="desk-7", id="add-acme"))
+    [meanwhile] = [one for one in told if one.startswith("Meanwhile")]
+    assert "/portfolio/ACME went from 10 to 16" in meanwhile
+
+
+def test_the_report_quotes_the_user(get, store, public_data, tmp_path):
+    """The span that holds this prompt is a second one of its call, which the audit leaves out."""
+    spans = public_data / "otlp-agentevals" / "tempo_export_with_batches.json"
+    store.ingest(spans, format="otlp")
+    page = store.report("helm_agent", tmp_path / "helm.html").read_text()
+    assert "The user had last said: list all helm releases" in text_of(page)
+
+
+def test_the_index_leads_to_failed_calls(get, store, chats):
+    store.append(Trace("slow").ask().answer(status="timeout").ask("q2", "d2").data)
+    html = get("/")
+    assert "2 failed calls" in text_of(html)
+    assert titles(get(link(html, "assistant: 1 call"))) == ["Book it."]
+    assert " 1 failed call " in text_of(get(link(html, "slow: 1 call")))
+
+
 def test_the_report_believes_what_the_prompt_showed(get, tmp_path):
     trade(tmp_path / "traces.db")
     text = text_of(get("/report", agent="trader"))
     assert "/positions/ACME 60 as get_positions showed it 90 version 2" in text
     assert "after place_order 100 60 + 40 130" in text
+    assert "The user had last said: Fill our limit." in text
 
 
 def test_the_fill_of_its_own_order_marks_nothing(get, tmp_path):

@@ -11,7 +11,7 @@ from tests.support import SAMPLES, Trace, at, desk, read_lines
 from tests.web.talks import trade, transcript
 from tests.web.traces import broken, late, link, parts, text_of
 from tracestore.store import Store
-from tracestore.web import index, report
+from tracestore.web import index, report, state_page
 
 
 def heading(html):
@@ -68,7 +68,7 @@ def test_the_index_shows_the_figures_of_stats(get, store, monkeypatch):
 def test_a_version_opens_with_its_diff(get, samples):
     html = get("/state", agent="desk-7", version=4)
     text = text_of(html)
-    assert "At Version 3 Version 4 /portfolio/ACME 10 16 It books resting-fill." in text
+    assert "At Version 3 Version 4 /portfolio/ACME 10 16 It books fill V-1041." in text
     assert "/portfolio/ACME 16 21 0 18" in text
     assert "/portfolio/ACME 21, outside" in text_of(get(link(html, "next version")))
     wider = text_of(get("/state", agent="desk-7", version=4, **{"from": 1}))
@@ -77,6 +77,28 @@ def test_a_version_opens_with_its_diff(get, samples):
         "Version 2"
     )
     assert "versions run from 1 to 5" in get("/state", 404, agent="desk-7", version=9)
+
+
+@pytest.mark.usefixtures("short_stretches")
+def test_a_state_up_to_a_time_reads_only_what_it_charts(get, store, monkeypatch):
+    store.append(records := list(Fleet(1).records(2000)))
+    store.audit()
+    read, sizes = state_page.read_part, []
+
+    def measured(*arguments, **options):
+        links = read(*arguments, **options)
+        sizes.append(len(links.history.facts))
+        return links
+
+    monkeypatch.setattr(state_page, "read_part", measured)
+    monkeypatch.setattr(state_page, "_VERSIONS_CHARTED", 20)
+    until = str(records[1500]["at"])
+    last = max(one["version"] for one in records[:1501] if one["kind"] == "state")
+    text = text_of(get("/state", agent="desk-0", until=until))
+    assert f"Version {last} of" in text
+    assert f"To scale, from version {last - 19}." in text
+    assert sizes[0] < 500
+    assert "no amount to chart" in get("/state", agent="desk-0", version=last + 90, until=until)
 
 
 def test_positions_are_charted_with_their_open_orders(get, store):

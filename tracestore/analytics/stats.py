@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from importlib.resources import files
 
 from tracestore.analytics.derive import RESUMED_VIEWS
-from tracestore.analytics.query import reading
+from tracestore.analytics.query import query, reading
 from tracestore.log.log import Log
 from tracestore.reading.by_agent import Progress
+from tracestore.replay.records.models import ANSWERS
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,3 +61,9 @@ def stats(log: Log, *, executor: Executor | None = None, progress: Progress | No
 
         tools = [ToolStats(*row) for row in cursor.execute(by_tool).fetchall()]
         return Stats(tools, rates("build"), rates("model"))
+
+
+def failed_calls(log: Log) -> dict[str, int]:
+    """For each agent that has any, its calls whose reply was no answer. The most come first."""
+    sql = f"SELECT agent, count(*) AS failed FROM calls WHERE status NOT IN {ANSWERS} GROUP BY 1"
+    return {row["agent"]: row["failed"] for row in query(log, f"{sql} ORDER BY 2 DESC, 1")}

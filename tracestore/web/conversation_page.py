@@ -1,13 +1,16 @@
 """One conversation, read from its first message to its last."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
+from itertools import islice
 
 from tracestore.log.log import Log
 from tracestore.log.rows import Entry
 from tracestore.reading.agent_history import record_in, require_fact
 from tracestore.reading.resuming import audit_agent, read_part
 from tracestore.replay.errors import TracestoreError
+from tracestore.replay.history.facts import CommitFact
+from tracestore.replay.history.links import Links
 from tracestore.replay.records.outlines import read_outline
 from tracestore.replay.rules.findings import Finding
 from tracestore.replay.values.times import from_micros
@@ -15,14 +18,20 @@ from tracestore.web.address import Address
 from tracestore.web.conversations.catalogue import Catalogues
 from tracestore.web.conversations.headings import failures_of, heading_of
 from tracestore.web.conversations.layout import Layout
-from tracestore.web.conversations.turns import Said
+from tracestore.web.conversations.turns import Happened, Said, Turn
+from tracestore.web.excerpts import overtaking
 from tracestore.web.pages import render
 from tracestore.web.record_page import record_page
+from tracestore.web.state_changes import change_text
 
 RECORDS_PER_PAGE = 200
 _LEAD_IN = 200
 """The records read before a later page, so that it knows what has been said and looked up."""
 _FAILURES_LISTED = 30
+_HINTED_FROM = 5000
+"""The last records, among which an unknown id's nearest are sought."""
+_MEANWHILE = 3
+"""The changes from outside that are told for one commit. A price may have ticked far oftener."""
 
 
 def conversation_page(log: Log, catalogues: Catalogues, address: Address) -> bytes:
@@ -33,7 +42,7 @@ def conversation_page(log: Log, catalogues: Catalogues, address: Address) -> byt
         if conversation is None:
             if log.find(agent, id, upto=upto):
                 return record_page(log, address)
-            require_fact(read_part(log, agent, upto).history, id)
+            require_fact(read_part(log, agent, upto, last=_HINTED_FROM).history, id)
             raise TracestoreError(f"{id} is part of no conversation of {agent}.")
         positions = conversation.positions()
         holding = _place_of(log, agent, id, positions) // RECORDS_PER_PAGE + 1
@@ -46,7 +55,8 @@ def conversation_page(log: Log, catalogues: Catalogues, address: Address) -> byt
         }
     earlier, ids = [one.id for one in before], [one.id for one in entries]
     times = [from_micros(one.ts) for one in (*before, *entries)]
-    history = read_part(log, agent, upto, since=min(times), until=max(times)).history
+    links = read_part(log, agent, upto, since=min(times), until=max(times))
+    history = links.history
     audited = audit_agent(log, agent, upto, since=min(times), until=max(times))
     findings: dict[str, list[Finding]] = defaultdict(list)
     for finding in audited.findings:
@@ -55,6 +65,7 @@ def conversation_page(log: Log, catalogues: Catalogues, address: Address) -> byt
     layout = Layout(history, earlier + ids, findings)
     list(layout.turns(earlier))
     turns = list(layout.turns(ids))
+    _tell_meanwhile(links, turns, findings, {*earlier, *ids})
     named = {finding.incident for id in ids for finding in findings.get(id, ())}
     return render(
         "conversation.html",
@@ -69,6 +80,23 @@ def conversation_page(log: Log, catalogues: Catalogues, address: Address) -> byt
         incidents=[one for one in audited.incidents if one.record_id in named],
         **about,
     )
+
+
+def _tell_meanwhile(
+    links: Links, turns: list[Turn], faulty: Container[str], own: Container[str]
+) -> None:
+    """Add to `turns` the changes from outside the conversation that overtook a faulty commit."""
+    commits = {one.fact for one in turns if isinstance(one.fact, CommitFact)}
+    states = {
+        state
+        for commit in commits
+        if commit.id in faulty
+        for state in islice((s for s in overtaking(links, commit) if s.id not in own), _MEANWHILE)
+    }
+    for state in states:
+        text = change_text(links.history, state)
+        place = sum(turn.fact.position < state.position for turn in turns)
+        turns.insert(place, Happened(state, "Meanwhile", text, "warning", version=state.version))
 
 
 def _place_of(log: Log, agent: str, id: str, positions: Sequence[int]) -> int:

@@ -73,17 +73,30 @@ def _overtook(links: Links, fact: Fact, commit: CommitFact) -> bool:
     """Whether a fill or a state changed a value behind the back of `commit`."""
     if fact.id in beside(links, commit):
         return True
+    since, pointers = _blind_spot(links, commit)
+    state = links.booking(fact) or fact if isinstance(fact, OutcomeFact) else fact
+    if not since < state.position < commit.position:
+        return False
+    if isinstance(state, OutcomeFact):
+        return any(at in pointers for at, _ in links.effects_of(state) or ())
+    return fact in _moves(links, [state], pointers)
+
+
+def overtaking(links: Links, commit: CommitFact) -> Iterator[StateFact]:
+    """The states that changed a value behind the back of `commit`, the earliest first."""
+    since, pointers = _blind_spot(links, commit)
+    states = links.history.states.facts.values() if pointers else ()
+    between: list[Fact] = [one for one in states if max(since, -1) < one.position < commit.position]
+    return (one for one in _moves(links, between, pointers) if isinstance(one, StateFact))
+
+
+def _blind_spot(links: Links, commit: CommitFact) -> tuple[int, list[str]]:
+    """The position of the oldest thing that `commit` rests on, and the values that it mistook."""
     history = links.history
     asked = (history.facts[id] for id in story(links, commit) if id in history.facts)
     bound = history.states.facts.get(-1 if commit.bound is None else commit.bound, commit)
     since = min(one.position for one in (bound, *asked))
-    state = links.booking(fact) or fact if isinstance(fact, OutcomeFact) else fact
-    if not since < state.position < commit.position:
-        return False
-    pointers = [row.pointer for row in beliefs(links, commit, []) if row.pointer]
-    if isinstance(state, OutcomeFact):
-        return any(at in pointers for at, _ in links.effects_of(state) or ())
-    return fact in _moves(links, [state], pointers)
+    return since, [row.pointer for row in beliefs(links, commit, []) if row.pointer]
 
 
 def root_of(links: Links, incident: Sequence[Finding]) -> Fact:

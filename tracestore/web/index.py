@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from threading import Lock
 from typing import get_args
 
-from tracestore.analytics.stats import Stats, stats
+from tracestore.analytics.stats import Stats, failed_calls, stats
 from tracestore.log.log import Log
 from tracestore.reading.made_up_times import is_made_up, real_span
 from tracestore.reading.resuming import Audited, audit_agents
@@ -28,6 +28,7 @@ _FIGURES_AT_ONCE = 5_000
 @dataclass(frozen=True)
 class _Figures:
     stats: Stats
+    failures: dict[str, int]
     marker: Marker
     made_at: datetime
 
@@ -106,7 +107,7 @@ class Index:
             with self._lock:
                 if self._figures is None or self._figures.marker != marker:
                     now = datetime.now(UTC).replace(microsecond=0)
-                    self._figures = _Figures(stats(self._log), marker, now)
+                    self._figures = _Figures(stats(self._log), failed_calls(self._log), marker, now)
         figures = self._figures
         return figures if figures and figures.marker.holds(self._log) else None
 

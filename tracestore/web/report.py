@@ -22,6 +22,7 @@ from tracestore.replay.rules.findings import RULES_VERSION
 from tracestore.replay.rules.incidents import worst_first
 from tracestore.replay.values.codec import Json, dumps, loads
 from tracestore.web.commands import Commands
+from tracestore.web.conversations.questions import question_behind
 from tracestore.web.conversations.turns import failure_of
 from tracestore.web.excerpts import incident_of, root_of
 from tracestore.web.pages import cut, render
@@ -138,6 +139,7 @@ class _Report:
             "commands": Commands(self._log.name, history.agent, self._head),
             "around": self._around,
             "sections": sections,
+            "questions": {one.focus.id: self._question(one) for one in sections},
             "incident_count": len(self._incidents),
             "others": [causes[one[0].incident or ""] for one in others[: room.rows]],
             "is_made_up": partial(is_made_up, self._log, history.agent),
@@ -183,6 +185,10 @@ class _Report:
             )
         )
         return sorted(list(dict.fromkeys(drawn))[: room.records], key=lambda fact: fact.position)
+
+    def _question(self, section: Section) -> str | None:
+        commit, nearby = section.commit, section.episode.facts
+        return question_behind(self._log, self._history, commit, nearby) if commit else None
 
     def _quoted(self, response: ResponseFact) -> tuple[str, str, str | None]:
         """The tool, the id and the words of a failure."""

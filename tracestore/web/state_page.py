@@ -11,19 +11,19 @@ from tracestore.log.log import Log
 from tracestore.reading.resuming import read_part
 from tracestore.reading.state_reader import StateReader
 from tracestore.replay.errors import CannotRebuild
-from tracestore.replay.explain.narration import summary
 from tracestore.replay.history.facts import Fact, StateFact
 from tracestore.replay.history.links import Links
 from tracestore.replay.history.mandate import is_pointer
 from tracestore.replay.values.codec import Json
 from tracestore.replay.values.comparison import diff
 from tracestore.replay.values.pointers import MISSING, moved
-from tracestore.replay.values.times import to_micros
+from tracestore.replay.values.times import from_micros, to_micros
 from tracestore.web.address import Address
 from tracestore.web.axes import TimeAxis
 from tracestore.web.charts import chart, number
 from tracestore.web.pages import render
 from tracestore.web.series import ChartPoint, Series, read_series
+from tracestore.web.state_changes import change_text, fill_name
 
 _VERSIONS_CHARTED, _VERSIONS_LISTED = 500, 15
 _RECORDS_CHARTED_AFTER = 200
@@ -63,7 +63,8 @@ def state_page(log: Log, address: Address) -> bytes:
     # With no end to the range, the chart goes on to the last record if this is the last version.
     last = _RECORDS_CHARTED_AFTER if version == span[1] and not until else 0
     ids = [recent[0].id, recent[-1].id]
-    links = read_part(log, agent, upto, ids=ids, since=since, until=until, last=last)
+    start = since or from_micros(recent[-1].ts) if until else since
+    links = read_part(log, agent, upto, ids=ids, since=start, until=until, last=last)
     history = links.history
     fact = history.facts[recent[0].id]
     assert isinstance(fact, StateFact)
@@ -82,7 +83,7 @@ def state_page(log: Log, address: Address) -> bytes:
         chart(at, series.get(at, []), axis, fact, (), _CHART_HEIGHT) for at in charted if facts
     )
     changes = [] if before is None or state is None else diff(before, state)
-    listed = (history.facts[one.id] for one in recent[:_VERSIONS_LISTED])
+    listed = filter(None, (history.find(one.id, StateFact) for one in recent[:_VERSIONS_LISTED]))
     return render(
         "state.html",
         address=address,
@@ -105,7 +106,9 @@ def state_page(log: Log, address: Address) -> bytes:
         charts=list(filter(None, charts)),
         focus_x=axis.x(fact) if facts and facts[0].at <= fact.at <= facts[-1].at else None,
         ticks=axis.ticks(history.inferred),
-        versions=[(one, summary(history, one).partition(": ")[2]) for one in listed],
+        versions=[(one, change_text(history, one)) for one in listed],
+        fills={id: fill_name(history, id) for id in fact.outcome_ids},
+        charted_from=None if since or recent[-1].state_version == span[0] else first,
         earlier=next((one.state_version for one in recent[_VERSIONS_LISTED:]), None),
     )
 

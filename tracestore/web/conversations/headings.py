@@ -10,6 +10,7 @@ from tracestore.replay.text.wording import duration, effects_text, listed
 from tracestore.replay.values.times import from_micros
 from tracestore.web.conversations.catalogue import Catalogue, Conversation
 from tracestore.web.conversations.layout import heard_in, of_run
+from tracestore.web.conversations.questions import questions_in
 from tracestore.web.conversations.turns import failure_of
 
 _RECORDS_READ = 12
@@ -35,10 +36,8 @@ def heading_of(catalogue: Catalogue, conversation: Conversation) -> Heading:
     took = took if conversation.end > conversation.start else None
     records = [record_in(one) for one in catalogue.entries(conversation.positions(_RECORDS_READ))]
     for read in (heard_in, of_run):
-        for message in (message for record in records for message in read(record)):
-            said = " ".join(message.text.split())
-            if message.role == "user" and said and not is_marker(said):
-                return Heading(said, True, start, took)
+        if said := next(questions_in(one for record in records for one in read(record)), None):
+            return Heading(said, True, start, took)
     acted = catalogue.entries([conversation.action] if conversation.action else [])
     done = _done(conversation, [*map(record_in, acted), *records])
     if any(record.erased for record in records):

@@ -10,6 +10,7 @@ from tracestore.replay.history.facts import (
     RefusalFact,
     RequestFact,
     ResponseFact,
+    StateFact,
 )
 from tracestore.replay.history.fold import History
 from tracestore.replay.records.models import Decision, Outcome, Record, Request, Response
@@ -25,6 +26,7 @@ from tracestore.web.conversations.stale import StaleResult, stale_in_commit, sta
 from tracestore.web.conversations.turns import Call, Happened, Reply, Said, Turn
 from tracestore.web.conversations.twins import Twins
 from tracestore.web.readable import readable, unpacked
+from tracestore.web.state_changes import change_text
 
 _STALE_MARK = "[STALE: "
 _RUN_INPUTS = ("gen_ai.input.messages", "input.value", "ai.prompt", "traceloop.entity.input")
@@ -84,9 +86,9 @@ class Layout:
                 yield from self._step(fact, record)
             elif record.kind == "outcome":
                 yield _outcome(fact, record)
-            elif record.kind == "state":
-                text = summary(self._history, fact).partition(": ")[2].partition(", booking ")[0]
-                yield Happened(fact, "State", text, version=record.version)
+            elif isinstance(fact, StateFact):
+                text = change_text(self._history, fact, with_fills=False)
+                yield Happened(fact, "State", text, version=fact.version)
             elif record.kind == "validation":
                 tone = "error" if record.verdict == "fail" else ""
                 yield Happened(fact, "Validation", summary(self._history, fact), tone)
