@@ -192,7 +192,7 @@ def test_a_commit_that_is_not_durable_says_so_and_lands_later(rec, path):
 def test_under_enforce_it_is_withdrawn(rec, path):
     with rec.decision() as d:
         assert rec.flush()
-        with locked(path), pytest.raises(CommitRefused, match="did not reach the store"):
+        with locked(path), pytest.raises(CommitRefused, match=r"reach the store in time\.$"):
             d.commit_sync("buy", effects=BUY, timeout=0.2, enforce=True)
     rec.close()
     assert [step.phase for step in records(path, "decision")] == ["opened", "abandoned"]

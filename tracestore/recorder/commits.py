@@ -222,15 +222,16 @@ class Commits:
         verdict = self._verdict("fail", commit_id, refusal_checks(draft.safe, faults))
         said = " ".join(f"{rule}: {message}" for rule, message in faults.items())
         kind = draft.record.action and draft.record.action.type
-        message = f"Refused to commit {kind}. {said}{self._advice(said)}"
+        message = f"Refused to commit {kind}. {said}{self._advice(said, draft.record.id)}"
         attempt.refusal = CommitRefused(message, draft.findings)
         refused = partial(setattr, self, "_refused", True)
         return Step([_with_uses(self._journal.redacted(verdict), verdict)], now, now, then=refused)
 
-    def _advice(self, said: str) -> str:
+    def _advice(self, said: str, refused: str) -> str:
         """How to close an open order that the message names, in case it is stuck."""
         orders = self._core.book.orders().all
-        named = (orders.get(word.strip(".,:;()")) for word in said.split())
+        words = (word.strip(".,:;()") for word in said.split())
+        named = (orders.get(word) for word in words if word != refused)
         if stuck := next((order for order in named if order and order.remaining()), None):
             return (
                 " If the venue no longer has an order, close it, as in "
