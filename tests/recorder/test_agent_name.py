@@ -128,6 +128,7 @@ def test_its_own_unacknowledged_write_is_no_rival(
 
     with Recorder(postgres_url, "desk-1") as rec:
         rec.state(desk(5))
+        assert rec.flush(60)
         monkeypatch.setattr(Log, "append", cut_off)
         rec.fill(effects=BUY, fill_id="F1")
         assert rec.flush(60) and Log.append is append

@@ -9,7 +9,8 @@ from contextlib import ExitStack, closing
 import pytest
 
 from tests.recorder.tools import X, eventually, locked, records, script, state
-from tracestore import Recorder
+from tests.support import Trace
+from tracestore import Recorder, Store
 from tracestore.log.log import Log
 from tracestore.recorder import store_sink, writer
 from tracestore.recorder.backlog import Backlog
@@ -43,22 +44,46 @@ def test_500_recorders_work_at_default_limits(target):
 
 
 def test_commits_that_wait_together_share_a_transaction(path, monkeypatch):
-    batches, append = [], Log.append
+    begun, append = [], Log.append
 
-    def counted(log, rows, **options):
-        batches.append(sum(row.id.endswith(".commit") for row in rows))
+    def noted(log, rows, **options):
+        begun.append(rows)
         return append(log, rows, **options)
 
     def commit(rec):
         rec.decision().commit_sync("hold", effects={}, timeout=0)
 
-    monkeypatch.setattr(Log, "append", counted)
     with ExitStack() as stack:
         fleet = [stack.enter_context(Recorder(path, f"a{n}")) for n in range(8)]
+        assert all(rec.flush(60) for rec in fleet)
+        monkeypatch.setattr(Log, "append", noted)
         with locked(path), ThreadPoolExecutor(8) as pool:
+            commit(fleet[0])
+            eventually(lambda: begun)
             list(pool.map(commit, fleet))
-    # One batch may have been under way when the store was locked.
-    assert sum(batches) == 8 and len(list(filter(None, batches))) <= 2
+    with Log(path) as log:
+        times = [row[7] for row in log.sealed(log.head().seq) if row[2].endswith(".commit")]
+    assert len(times) == 9 and len(set(times)) == 1
+
+
+def test_a_conflict_in_a_record_that_joined_late_falls_on_its_own_agent(path, monkeypatch):
+    append = Log.append
+
+    def joined(log, rows, **options):
+        monkeypatch.setattr(Log, "append", append)
+        with Store(path) as store:
+            store.append(Trace().snapshot(1, {"theirs": 1}).data)
+        late.state({"ours": 1})
+        late.fill(effects={}, fill_id="F1")
+        return append(log, rows, **options)
+
+    with Recorder(path, "desk-1") as late, Recorder(path, "early") as early:
+        assert late.flush(60) and early.flush(60)
+        monkeypatch.setattr(Log, "append", joined)
+        early.set(X, 1)
+        assert early.flush(60)
+    assert state(path, "early") == {"portfolio": {"X": 1}}
+    assert state(path, version=1) == {"theirs": 1} and len(records(path, "outcome")) == 1
 
 
 def test_records_that_the_store_refuses_hold_up_no_other_agent(path):

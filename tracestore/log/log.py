@@ -133,6 +133,7 @@ class Log(Reader):
         rows: Iterable[Row],
         on_difference: Callable[[Clash], object] | None = None,
         *,
+        late: Callable[[], Sequence[Row]] = tuple,
         check: Callable[[], object] = lambda: None,
     ) -> Appended:
         """Append durably, all rows or none. A row that is already there adds nothing.
@@ -140,7 +141,8 @@ class Log(Reader):
         Raises Conflict if an id or a state version is taken by other content. With
         `on_difference`, a taken id counts as already present, and the callback is told how it
         differs. After StoreUnavailable, the same call is safe whether or not it took effect.
-        `check` is called under the append lock before anything is written, and may raise.
+        Once the append lock is held, `late` gives rows to add to the batch. Then `check` is called
+        before anything is written, and may raise.
         """
         batch = chain.salted(list(rows))
         if not batch:
@@ -150,6 +152,7 @@ class Log(Reader):
         try:
             # Nearly every batch is all new, and the database's own checks prove it for nothing.
             with self.database.writing() as connection:
+                batch += chain.salted(late())
                 check()
                 self._extend(connection, batch)
             return Appended(len(batch), 0)

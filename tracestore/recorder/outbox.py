@@ -41,16 +41,19 @@ class Outbox:
     @property
     def ready(self) -> bool:
         """Whether it has records that may be written now."""
-        return bool(self.backlog) and self.name.held and time.monotonic() >= self._retry_at
+        waits = bool(self.backlog) and not self.closing
+        return waits and self.name.held and time.monotonic() >= self._retry_at
 
     @property
     def failing(self) -> bool:
         """Whether its last write failed, or it has no name to write under."""
         return bool(self._delay) or not self.name.held
 
-    def next_parcels(self, most_rows: int, most_bytes: int) -> tuple[list[Queued], int, int]:
-        """The oldest parcels, with their rows and bytes. The last may pass either limit."""
-        oldest, rows, size = self.backlog.oldest(max(most_rows, 1)), 0, 0
+    def next_parcels(
+        self, skip: int, most_rows: int, most_bytes: int
+    ) -> tuple[list[Queued], int, int]:
+        """The oldest parcels after `skip`, with their rows and bytes. The last may pass a limit."""
+        oldest, rows, size = self.backlog.oldest(skip + max(most_rows, 1))[skip:], 0, 0
         for count, queued in enumerate(oldest, 1):
             if self._needs_snapshot:
                 self._discard_patches(queued)

@@ -14,10 +14,11 @@ from tracestore.log.rows import Row, row_of
 from tracestore.recorder import resume
 from tracestore.recorder.agent_name import AgentName
 from tracestore.recorder.backlog import Backlog
+from tracestore.recorder.batch import BATCH_ROWS
 from tracestore.recorder.outbox import Outbox, log_lost_outcomes
 from tracestore.recorder.sink import Parcel, Sink
 from tracestore.recorder.waiting import Wait
-from tracestore.recorder.writer import BATCH_ROWS, Writer
+from tracestore.recorder.writer import Writer
 from tracestore.replay.errors import InvalidRecord, TracestoreError
 from tracestore.replay.records.models import Outcome, Record, State
 from tracestore.replay.records.parsing import read_body

@@ -2,22 +2,19 @@
 
 import threading
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from math import inf
 from queue import Empty, SimpleQueue
 
 from tracestore.log.errors import Conflict, StoreUnavailable
 from tracestore.log.log import Log
-from tracestore.log.rows import Row
-from tracestore.recorder.backlog import Queued
+from tracestore.recorder.batch import Batch
 from tracestore.recorder.outbox import Outbox
 from tracestore.replay.errors import TracestoreError
 
 FLUSH_DELAY_S = 0.1
 NAME_CHECK_S = 1.0
 STALL_S = 1.0
-BATCH_ROWS, _BATCH_BYTES = 4000, 8 * 2**20
 
 
 class _Outdated(Exception):
@@ -99,9 +96,8 @@ class Writer:
         try:
             if time.monotonic() >= self._names_due:
                 self._keep_names(live)
-            ready = [outbox for outbox in live if outbox.ready]
-            self._write([outbox for outbox in ready if not outbox.alone])
-            for outbox in ready:
+            self._write([outbox for outbox in live if not outbox.alone])
+            for outbox in live:
                 if outbox.alone and outbox.ready:
                     self._write([outbox])
         except Exception as error:  # The store as a whole is down.
@@ -133,71 +129,38 @@ class Writer:
                     outbox.failed(error)
 
     def _write(self, outboxes: list[Outbox]) -> None:
-        """One transaction. It raises only if the fault cannot lie with the records."""
-        waiting = {outbox: len(outbox.backlog) for outbox in outboxes}
-        shares = _shares(outboxes)
-        stored = {
-            outbox: [one for one in oldest if one.rows and not one.parcel.withdrawn]
-            for outbox, oldest in shares.items()
-        }
-        parcels = [one for some in stored.values() for one in some]
-        batch = [row for one in parcels for row in one.rows]
-        begun = False
+        """One transaction. It raises only if the fault cannot lie with the records.
+
+        What comes while it waits for the append lock is written with it, and shares its sync.
+        """
+        batch, begun = Batch(), False
+        first = batch.take(outboxes)
 
         def check() -> None:
             nonlocal begun
-            outboxes[0].name.lock.probe()
-            if not all(outbox.may_write() for outbox in outboxes):
+            next(iter(batch.shares)).name.lock.probe()
+            if not all(outbox.may_write() for outbox in batch.shares):
                 self._names_due = 0
                 raise _Outdated
             begun = True
-            _mark_sent(parcels)
+            if not batch.mark_sent():
+                raise _Outdated
 
         try:
-            self._append(batch, check)
+            if first:
+                self.log.append(first, late=lambda: batch.take(outboxes), check=check)
+                self._vain_closes = -inf, -inf
         except _Outdated:
             pass
         except Conflict as conflict:
-            taken = batch[conflict.index]
+            taken = batch.rows[conflict.index]
             next(one for one in outboxes if one.agent == taken.agent).displaced(taken, conflict)
         except Exception as error:
             if not begun:
                 raise
-            for outbox in outboxes:
-                outbox.alone = True
-            if len(outboxes) == 1:
-                outboxes[0].failed(error)
+            batch.refused(error)
         else:
-            for outbox in outboxes:
-                outbox.written(shares[outbox], stored[outbox])
-            if all(len(shares[outbox]) >= waiting[outbox] for outbox in outboxes):
+            batch.settle()
+            if not batch.is_short:
                 return
         self.wake()
-
-    def _append(self, batch: list[Row], check: Callable[[], None]) -> None:
-        if batch:
-            self.log.append(batch, check=check)
-            self._vain_closes = -inf, -inf
-
-
-def _shares(outboxes: list[Outbox]) -> dict[Outbox, list[Queued]]:
-    """Divide a batch evenly, passing on what a short backlog leaves. So a flood starves nobody."""
-    shares, rows_left, bytes_left = {}, BATCH_ROWS, _BATCH_BYTES
-    for place, outbox in enumerate(sorted(outboxes, key=lambda outbox: len(outbox.backlog))):
-        sharers = len(outboxes) - place
-        shares[outbox], rows, size = outbox.next_parcels(
-            rows_left // sharers, bytes_left // sharers
-        )
-        rows_left, bytes_left = rows_left - rows, bytes_left - size
-    return shares
-
-
-def _mark_sent(parcels: list[Queued]) -> None:
-    """Whoever withdraws a parcel from now on finds it `sent`, or else it is not written."""
-    unsent = [one.parcel for one in parcels if not one.parcel.sent]
-    for parcel in unsent:
-        parcel.sent = True
-    if any(one.parcel.withdrawn for one in parcels):
-        for parcel in unsent:
-            parcel.sent = False
-        raise _Outdated
