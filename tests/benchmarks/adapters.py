@@ -6,6 +6,7 @@ leave out the wait for a durable order. The calls of the feed of fills are taken
 instrumentor's spans are only kept in memory, where our records are stored.
 """
 
+import gc
 import statistics
 import time
 from contextlib import contextmanager, nullcontext
@@ -67,13 +68,27 @@ def instrumented(framework):
     assert len(spans.get_finished_spans()) >= 7 * TURNS
 
 
+@contextmanager
+def own_garbage():
+    """A full collection over three frameworks costs several turns, and falls on any way by chance.
+
+    So what exists already is set aside, and each way pays only to collect its own objects.
+    """
+    gc.collect()
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
+
+
 def conversation(server, path, framework, way):
     """The CPU seconds of a turn."""
     broker, desk = Broker(), None
     if way in ("watching", "enforcing"):
         desk = Trading(server, path, framework, broker=broker, enforce=way == "enforcing").start()
     agent = FRAMEWORKS[framework](server.url, broker.tools(), desk and desk.rec)
-    with instrumented(framework) if way == "instrumentor" else nullcontext():
+    with instrumented(framework) if way == "instrumentor" else nullcontext(), own_garbage():
         start, feeding = time.process_time(), 0
         for _ in range(TURNS):
             server.play(turn(broker))
