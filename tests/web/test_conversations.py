@@ -163,6 +163,9 @@ def test_the_report_quotes_the_user(get, store, public_data, tmp_path):
     store.ingest(spans, format="otlp")
     page = store.report("helm_agent", tmp_path / "helm.html").read_text()
     assert "The user had last said: list all helm releases" in text_of(page)
+    crew = public_data / "otlp-sideseat" / "traces-crewai.subset.jsonl"
+    store.ingest(crew, format="otlp", agent="crew")
+    assert "The user had last said" not in get("/report", agent="crew")
 
 
 def test_the_index_leads_to_failed_calls(get, store, chats):

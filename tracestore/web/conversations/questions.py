@@ -8,7 +8,7 @@ from tracestore.replay.history.facts import CommitFact, Fact, RequestFact, StepF
 from tracestore.replay.history.fold import History
 from tracestore.replay.records.erased import is_marker
 from tracestore.replay.records.models import Record, Request
-from tracestore.web.conversations.layout import heard_in, of_run
+from tracestore.web.conversations.layout import heard_in
 from tracestore.web.conversations.messages import ChatMessage
 from tracestore.web.conversations.twins import Twins
 
@@ -27,13 +27,16 @@ def questions_in(messages: Iterable[ChatMessage]) -> Iterator[str]:
 def question_behind(
     log: Log, history: History, commit: CommitFact, nearby: Iterable[Fact]
 ) -> str | None:
-    """The user's last words in the last prompt before `commit`, or else in its decision's steps."""
+    """The user's last words in the last prompt before `commit`, or else in its decision's steps.
+
+    The input of a run's span does not count, since it may be any object of the framework's.
+    """
     decision = commit.decision
     steps = [one for one in nearby if isinstance(one, StepFact) and one.decision is decision]
     calls = [one for one in decision.requests if one.is_model and one.position < commit.position]
     records = [history.record(one.id) for one in steps if one.position < commit.position]
     records += [_whole_prompt(log, history, call) for call in calls[-1:]]
-    asked = [said for one in records for said in questions_in(heard_in(one) or of_run(one))]
+    asked = [said for one in records for said in questions_in(heard_in(one))]
     return asked[-1] if asked else None
 
 
