@@ -65,8 +65,8 @@ class Ties:
         if self._history.opening or self._has_unusual_fills():
             self._lag()
 
-    def settled(self) -> list[bool]:
-        """For each position, whether the point before it is settled.
+    def settled(self) -> list[int]:
+        """The positions before which there is a settled point, in order.
 
         Judging a history can bring more ties to light, so ask again afterwards.
         """
@@ -76,7 +76,8 @@ class Ties:
             self._tie(max(earlier, 0), later)
         settled, reach = [], 0
         for position, until in enumerate(self._until):
-            settled.append(reach < position)
+            if reach < position:
+                settled.append(position)
             if until > reach:
                 reach = until
         return settled

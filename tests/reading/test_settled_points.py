@@ -52,8 +52,8 @@ def cuts_that_hold(records):
     records = sorted(records, key=attrgetter("at"))
     links = links_to(records)
     ties, whole = Ties(links), verdicts(links)
-    points = zip(links.history.facts.values(), ties.settled(), strict=True)
-    openings = {fact.position: ties.opening_at(fact) for fact, settled in points if settled}
+    facts = list(links.history.facts.values())
+    openings = {position: ties.opening_at(facts[position]) for position in ties.settled()}
     cuts = [position for position, opening in openings.items() if opening]
     for start, end in pairwise([0, *cuts, len(records)]):
         part = verdicts(links_to(records[start:end], openings.get(start)))

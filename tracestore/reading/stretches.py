@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from itertools import accumulate, compress, count, pairwise
+from itertools import accumulate, pairwise
 from typing import TypeVar
 
 import msgspec
@@ -117,7 +117,7 @@ class Replay:
     def ties(self) -> Ties:
         ties = Ties(self.links)
         # A record may name a span that has yet to come, or that is left out as a wrapper.
-        named = [(name[1:], at) for name, at in ties.names.items() if name[33:34] == ":"]
+        named = [(name[1:], at) for name, at in ties.names.items() if ":" in name]
         traces = [(_TRACE + trace, at) for id, at in named if (trace := trace_in(id))]
         for name, position in [*traces, *self._other_names()]:
             ties.share(name, position)
@@ -136,8 +136,8 @@ class Replay:
             incident = Incident(self.history.agent, root.id, root.at, group[0].execution, cause)
             found.incidents.append(incident)
         if self._starts:
-            settled = self.ties.settled()
-            self._starts = {at: one for at, one in self._starts.items() if settled[at]}
+            settled = set(self.ties.settled())
+            self._starts = {at: one for at, one in self._starts.items() if at in settled}
         summary = Summary(
             result.unchecked,
             start.records + result.records,
@@ -226,8 +226,8 @@ class Replay:
 
     def _pauses(self) -> set[int]:
         """Settled points a long stretch apart, and one near the end, where the next read starts."""
-        settled = self.ties.settled()[: len(self._seqs) - MARGIN + 1]
-        points, pauses = [*compress(count(), settled)], [0]
+        points, pauses = self.ties.settled(), [0]
+        del points[bisect_right(points, len(self._seqs) - MARGIN) :]
         while (index := bisect_left(points, pauses[-1] + LONG)) < len(points):
             pauses.append(points[index])
         if points and points[-1] - pauses[-1] >= SHORT:
