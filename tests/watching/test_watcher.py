@@ -5,10 +5,10 @@ import random
 import pytest
 
 from tests.reading.long_traces import long_trace
+from tests.reading.test_resuming import short_stretches  # noqa: F401
 from tests.support import SAMPLES, Trace, desk, read_lines
 from tracestore import Store, TracestoreError
 from tracestore.log.errors import StoreUnavailable
-from tracestore.reading import resumed_agent, stretches
 from tracestore.store import log_of
 from tracestore.watching import watcher as watching
 from tracestore.watching.place import Place
@@ -91,16 +91,32 @@ def test_a_later_record_can_make_an_incident_of_an_old_one(store):
     assert polled(watcher) == [("new", "c1")]
 
 
+@pytest.mark.usefixtures("short_stretches")
+def test_it_misses_nothing_when_an_audit_has_cut_the_history_first(store):
+    """A fill excuses an earlier change, until a state books it as a change of its own."""
+    trace = Trace().run(ledger=[{"path": "/portfolio/*"}]).snapshot(0, desk(10))
+    trace.set(1, "/portfolio/X", 13)
+    for version in range(2, 9):
+        trace.set(version, "/market", version)
+    store.append(trace.add("outcome", "x", status="executed", effects={"/portfolio/X": 3}).data)
+    watcher, query = watch(store, grace=0), "SELECT record_id FROM findings"
+    assert store.query(query) == []
+    store.append(trace.set(9, "/portfolio/X", 16, outcome_ids=["x"]).data)
+    assert [one.record_id for one in store.audit().incidents] == ["s1"]
+    assert polled(watcher) == [("new", "s1")]
+    assert len(store.query(query)) == 1
+
+
+@pytest.mark.usefixtures("short_stretches")
 @pytest.mark.parametrize("seed", range(3))
-def test_what_stands_of_the_alerts_is_always_what_the_audit_finds(store, monkeypatch, seed):
-    for name in ("LONG", "SHORT", "MARGIN"):
-        monkeypatch.setattr(stretches, name, 4)
-    monkeypatch.setattr(resumed_agent, "WORTH_CUTTING", 0)
+def test_what_stands_of_the_alerts_is_always_what_the_audit_finds(store, seed):
     watcher, standing, records = watch(store, grace=0), set(), long_trace(random.Random(seed))
     with Store(":memory:") as plain:
         for start in range(0, len(records), 13):
             for one in (store, plain):
                 one.append(records[start : start + 13])
+            if start % 2:
+                store.audit()
             for status, id in polled(watcher):
                 assert (id in standing) == (status == "withdrawn")
                 standing ^= {id}

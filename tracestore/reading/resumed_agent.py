@@ -75,10 +75,8 @@ class ResumedAgent:
 
     def unsettled_since(self, seq: int) -> datetime | None:
         """The time before which no record past the log position `seq` has changed any finding."""
-        if not self._standing:
-            return None
-        number, ts = self._cache.last_before(self._agent, self._standing, upto=seq)
-        return from_micros(ts) if number else None
+        number = self._untouched_since(seq)
+        return from_micros(self._cache.last_before(self._agent, number)[1]) if number else None
 
     def unsettled(
         self, seq: int, see: Callable[[int, Record], object]
@@ -87,10 +85,7 @@ class ResumedAgent:
 
         With it come the time and the position at which it starts, unless it is the whole.
         """
-        number = self._standing
-        if number:
-            number, _ = self._cache.last_before(self._agent, number, upto=seq)
-        entries = self._entries(number)
+        entries = self._entries(number := self._untouched_since(seq))
         first = next(entries)
         opening = self._start(number).opening
         links = read_entries(
@@ -119,6 +114,15 @@ class ResumedAgent:
             links = read_entries(self._log, self._agent, self._upto, entries, opening)
         history = links.history
         return links if all(id in history.facts or id in history.decisions for id in ids) else None
+
+    def _untouched_since(self, seq: int) -> int:
+        """How many stretches are now just as they were at the log position `seq`.
+
+        A later record can undo a tie, so a point that is settled now need not have been then.
+        """
+        log, cache, agent = self._log, self._cache, self._agent
+        number = self._standing and cache.last_before(agent, self._standing, upto=seq)[0]
+        return number and min(number, ResumedAgent(log, cache, agent, seq)._standing)
 
     def _holding(self, id: str, end: int) -> int:
         if entry := self._log.find(self._agent, id, upto=self._upto):
