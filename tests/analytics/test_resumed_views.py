@@ -1,4 +1,4 @@
-"""`calls` and the figures of `stats` go on from a settled point, and equal a whole replay's."""
+"""Views and the figures of `stats` go on from a settled point, and equal a whole replay's."""
 
 import json
 import random
@@ -16,12 +16,12 @@ from tracestore.analytics.derive import lines_in, packed_rows, resumed_rows
 from tracestore.cache.stretches import StretchCache
 from tracestore.store import Store, log_of
 
-VIEWS = "calls", "decision_runs"
+VIEWS = "calls", "decision_runs", "findings"
 
 
 def rows_of(packed):
     rows = map(json.loads, lines_in(packed.rows))
-    return {(datetime.fromisoformat(row["ts"]), row["seq"]): row for row in rows}
+    return {(datetime.fromisoformat(row["ts"]), row["seq"], row.get("code")): row for row in rows}
 
 
 def resume_in_steps(path, records, rng):
@@ -32,10 +32,12 @@ def resume_in_steps(path, records, rng):
             store.append(records[after : (upto := min(after + rng.randint(1, 25), len(records)))])
             if rng.random() < 0.5:
                 store.audit()
-            asked = VIEWS, log, records[0]["agent"], upto
-            whole = packed_rows(*asked)
-            for view, new in resumed_rows(cache, after, *asked).items():
-                kept = {at: row for at, row in held[view].items() if new.start and at < new.start}
+            asked = log, records[0]["agent"], upto
+            whole = packed_rows(VIEWS, *asked)
+            for view, new in resumed_rows(cache, dict.fromkeys(VIEWS, after), *asked).items():
+                kept = {
+                    at: row for at, row in held[view].items() if new.start and at[:2] < new.start
+                }
                 held[view] = kept | rows_of(new)
                 assert held[view] == rows_of(whole[view])
                 resumed += bool(kept)
@@ -56,7 +58,7 @@ def test_resumed_rows_are_those_of_a_whole_replay(tmp_path):
 @pytest.mark.usefixtures("short_stretches")
 def test_the_files_lose_just_the_rows_that_are_made_again(store):
     """Records of one instant lie on both sides of a settled point."""
-    for batch in Fleet(2).batches(200, 70):
+    for batch in Fleet(2, incident_rate=0.5).batches(200, 70):
         store.append({**record, "at": record["at"][:19] + "Z"} for record in batch)
         store.stats()
     assert check_cache(log_of(store)) == []

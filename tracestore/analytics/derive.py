@@ -3,7 +3,7 @@
 import gzip
 import io
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ from tracestore.cache.stretches import CacheFault, StretchCache
 from tracestore.log.log import Log
 from tracestore.reading.agent_history import read_agent
 from tracestore.reading.resumed_agent import ResumedAgent
-from tracestore.reading.resuming import audit_with
+from tracestore.reading.resuming import audit_changes
 from tracestore.replay.history.links import Links
 
 _GZIP = 16 + zlib.MAX_WBITS
@@ -54,22 +54,23 @@ def packed_rows(views: tuple[str, ...], log: Log, agent: str, upto: int) -> dict
 
 
 def resumed_rows(
-    stretches: StretchCache, after: int, views: tuple[str, ...], log: Log, agent: str, upto: int
+    stretches: StretchCache, after: Mapping[str, int], log: Log, agent: str, upto: int
 ) -> dict[str, Packed]:
-    """The same for `RESUMED_VIEWS` that are right up to the position `after`."""
+    """The same for some of `RESUMED_VIEWS`, each of which is right up to its position `after`."""
     packed, start = {}, None
-    if "findings" in views:
-        audited = audit_with(stretches, None, None, log, agent, upto)
-        rows = map(decision_rows.finding_row, audited.findings, audited.sources)
-        packed["findings"] = Packed(_packed(rows))
+    if "findings" in after:
+        audited, since = audit_changes(stretches, log, agent, upto, after["findings"], None)
+        found = zip(audited.findings, audited.sources, strict=True)
+        rows = (decision_rows.finding_row(*one) for one in found if not since or one[0].at >= since)
+        packed["findings"] = Packed(_packed(rows), (since, 0) if since else None)
 
     def unsettled(see: See) -> Links:
         nonlocal start
         with ResumedAgent.at(log, stretches, agent, upto) as resumed:
-            links, start = resumed.unsettled(after, see)
+            links, start = resumed.unsettled(min(after[view] for view in others), see)
         return links
 
-    if others := tuple(view for view in views if view not in packed):
+    if others := tuple(view for view in after if view not in packed):
         try:
             replayed = Replayed(others, unsettled)
         except CacheFault:

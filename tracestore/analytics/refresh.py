@@ -187,9 +187,9 @@ def _replayed(
     for views, group in groups.items():
         work = partial(packed_rows, views)
         # A view that is new needs a whole replay, which then serves the others too.
-        known = min((after[view] for view in views if view != "findings"), default=upto)
+        known = all(after[view] for view in views if view != "findings")
         if audits and known and RESUMED_VIEWS.issuperset(views):
-            work = partial(resumed_rows, audits, known, views)
+            work = partial(resumed_rows, audits, {view: after[view] for view in views})
         for start in range(0, len(group), _AGENTS_AT_ONCE):
             some = group[start : start + _AGENTS_AT_ONCE]
             made = each_agent(log, work, some, upto, executor)
