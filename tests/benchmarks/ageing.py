@@ -122,6 +122,10 @@ def first_audit(path):
 
 
 def growing_state(work, scale):
+    """The small audit is timed before and after the large one.
+
+    Below a scale of 0.7 only the large history is cut into stretches, which adds about a tenth.
+    """
     for number, shape in enumerate(SHAPES):
         paths = {total: work / f"{number}-{total}.db" for total in (6_000, 60_000)}
         for total, path in paths.items():
@@ -130,7 +134,9 @@ def growing_state(work, scale):
                 store.append(
                     {"agent": AGENT, "at": START + timedelta(seconds=n), **it} for n, it in records
                 )
-        rounds = [[first_audit(path) for path in paths.values()] for _ in range(3)]
+        small, large = paths.values()
+        times = ([*map(first_audit, [small, large, small])] for _ in range(3))
+        rounds = [((before + after) / 2, took) for before, took, after in times]
         yield ratio(f"{shape}, at ten times the records", rounds, at_most=12)
 
 
