@@ -48,7 +48,7 @@ class OpenDecisions:
         self._all.pop(decision.id, None)
         self._replaced.pop(decision.id, None)
         if self._by_thread.get(decision.thread) is decision:
-            del self._by_thread[decision.thread]
+            self._by_thread.pop(decision.thread, None)  # A signal handler may have come between.
 
     def abandon_all(self, rationale: str) -> None:
         for decision in list(self._all.values()):
