@@ -6,6 +6,7 @@ import linecache
 import signal
 import sys
 from contextlib import nullcontext, suppress
+from functools import partial
 from itertools import count
 from pathlib import Path
 
@@ -157,6 +158,17 @@ def test_a_signal_handler_may_book_a_fill_in_the_midst_of_anything(path, outer):
         if not at_line(number, fill, work):
             break
     assert position(rec) == next(fills) == 10**5 - rec.orders()[0].remaining[X]
+    assert_whole(rec, path)
+
+
+def test_a_signal_handler_may_finish_the_commit_that_is_settling_its_decision(path, monkeypatch):
+    monkeypatch.setitem(globals(), "WATCHED", f"{OURS}/recorder/open_decisions.py")
+    rec = trader(path, limit=10**6, held=0)
+    for number in count():
+        work = partial(order, rec, timeout=60, depends_on=[])
+        if not at_line(number, partial(rec.fill, effects={X: 1}), work):
+            break
+    assert position(rec) == number > 5 and len(rec.orders()) == number + 1
     assert_whole(rec, path)
 
 
