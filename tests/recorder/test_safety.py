@@ -3,6 +3,7 @@ import gc
 import os
 import re
 import textwrap
+import weakref
 
 import pytest
 
@@ -234,8 +235,11 @@ def test_a_long_run_holds_no_more_objects_than_a_short_one(path, monkeypatch):
             slow.deliver(True)
             rec.fill(commit)
         assert rec.flush(60)
+        rec.set("/turns", turns)  # The writer may still hold its last batch, so keep that small.
+        assert rec.flush(60)
         gc.collect()
-        return len(gc.get_objects())
+        # sqlite3 keeps a dead reference to each cursor, until it has 200 of them.
+        return sum(type(one) is not weakref.ref or one() is not None for one in gc.get_objects())
 
     with Recorder(path, "desk-1") as rec:
         short = objects_after(30)
