@@ -66,6 +66,35 @@ def test_commits_that_wait_together_share_a_transaction(path, monkeypatch):
     assert len(times) == 9 and len(set(times)) == 1
 
 
+def test_a_commit_waits_for_a_caller_that_shared_the_last_transaction(path, monkeypatch):
+    waiting, watch = [], store_sink.StoreSink.watch
+
+    def noted(sink, parcel, wake):
+        watch(sink, parcel, wake)
+        waiting.append(parcel)
+
+    def commit():
+        return rec.decision().commit_sync("hold", effects={}, timeout=60)
+
+    with Recorder(path, "desk-1") as rec, ThreadPoolExecutor(2) as pool:
+        assert rec.flush(60)
+        monkeypatch.setattr(store_sink.StoreSink, "watch", noted)
+        monkeypatch.setattr(writer, "_GATHER_GAP_S", 60)
+        monkeypatch.setattr(writer, "_LONGEST_GATHER_S", 60)
+        with locked(path):
+            first = [pool.submit(commit) for _ in range(2)]
+            eventually(lambda: len(waiting) == 2)
+        assert all(one.result().durable for one in first)
+        quick = pool.submit(commit)
+        eventually(lambda: len(waiting) == 3)
+        time.sleep(0.1)
+        assert not quick.done()
+        # Only the wait that is under way stays long, or the close would have one too.
+        monkeypatch.setattr(writer, "_GATHER_GAP_S", 0.002)
+        rec.flush(0)
+        assert quick.result().durable
+
+
 def test_a_conflict_in_a_record_that_joined_late_falls_on_its_own_agent(path, monkeypatch):
     append = Log.append
 
@@ -193,7 +222,7 @@ def test_a_close_reports_no_loss_of_what_a_slow_writer_has_just_stored(path, mon
 
     def slowly(backlog, oldest):
         time.sleep(0.2)
-        settle(backlog, oldest)
+        return settle(backlog, oldest)
 
     monkeypatch.setattr(Backlog, "settle", slowly)
     with Recorder(path, "desk-1", orders=True) as rec:

@@ -93,12 +93,15 @@ class Backlog:
     def unwatch(self, wake: Callable[[], object]) -> None:
         self._watchers.pop(wake, None)
 
-    def settle(self, oldest: list[Queued]) -> None:
-        """Remove what `oldest` gave, and wake those who wait for it."""
+    def settle(self, oldest: list[Queued]) -> int:
+        """Remove what `oldest` gave, wake those who wait for it, and return how many they are."""
         for parcel, _, rows_in, bytes_in in oldest:
             parcel.settled, room = True, self._rooms[parcel.essential]
             room.rows_out, room.bytes_out = rows_in, bytes_in
         del self._queue[: len(oldest)]
+        woken = 0
         for wake, parcel in self._watchers.copy().items():
             if parcel.settled and self._watchers.pop(wake, None) is not None:
                 wake()
+                woken += 1
+        return woken

@@ -52,10 +52,9 @@ class Batch:
             return False
         return True
 
-    def settle(self) -> None:
-        """Its rows are in the log."""
-        for outbox, share in self.shares.items():
-            outbox.written(share, self._stored[outbox])
+    def settle(self) -> int:
+        """Its rows are in the log. Returns how many callers were waiting for that."""
+        return sum(one.written(share, self._stored[one]) for one, share in self.shares.items())
 
     def refused(self, error: Exception) -> None:
         """The fault may lie with any agent's records, so from now on each is written alone."""

@@ -64,8 +64,8 @@ class Outbox:
                 return oldest[:count], rows, size
         return oldest, rows, size
 
-    def written(self, oldest: list[Queued], stored: list[Queued]) -> None:
-        """Settle `oldest`, of which those in `stored` are now in the log."""
+    def written(self, oldest: list[Queued], stored: list[Queued]) -> int:
+        """Settle `oldest`, of which `stored` are now in the log. Returns how many that woke."""
         for queued in stored:
             queued.parcel.durable = True
         if stored:
@@ -73,7 +73,7 @@ class Outbox:
         if self._delay:
             logger.warning("Agent %s is writing to %s again.", self.agent, self._log.name)
         self._delay, self.alone = 0.0, False
-        self.backlog.settle(oldest)
+        return self.backlog.settle(oldest)
 
     def failed(self, error: Exception) -> None:
         """Wait a little longer than the last time before the next write."""

@@ -15,6 +15,7 @@ from tracestore.replay.errors import TracestoreError
 FLUSH_DELAY_S = 0.1
 NAME_CHECK_S = 1.0
 STALL_S = 1.0
+_GATHER_GAP_S, _LONGEST_GATHER_S = 0.002, 0.02
 
 
 class _Outdated(Exception):
@@ -32,6 +33,8 @@ class Writer:
         self._users, self._users_lock = 1, threading.RLock()
         self._outboxes: dict[Outbox, None] = {}
         self._wakes: SimpleQueue[None] = SimpleQueue()
+        self._expected = 0
+        """The wakes that had come by the last write's end, and one for each caller it released."""
         self._names_due = time.monotonic() + NAME_CHECK_S
         self._busy_since = inf
         self._vain_closes = -inf, -inf
@@ -76,13 +79,27 @@ class Writer:
 
     def _run(self) -> None:
         while self._users:
-            with suppress(Empty):
-                self._wakes.get(timeout=FLUSH_DELAY_S)
-                while not self._wakes.empty():
-                    self._wakes.get_nowait()
+            self._gather()
             self._busy_since = time.monotonic()
             self._turn()
             self._busy_since = inf
+
+    def _gather(self) -> None:
+        """Wait for a wake, and briefly for the next commits of those whom the last write released.
+
+        Busy callers otherwise fall into two groups, of which each just misses the other's sync.
+        """
+        heard, expected, self._expected = 0, self._expected, 0
+        end = time.monotonic() + _LONGEST_GATHER_S
+        with suppress(Empty):
+            while heard < expected and time.monotonic() < end:
+                self._wakes.get(timeout=_GATHER_GAP_S)
+                heard += 1
+        with suppress(Empty):
+            if not heard:
+                self._wakes.get(timeout=FLUSH_DELAY_S)
+            while not self._wakes.empty():
+                self._wakes.get_nowait()
 
     def _turn(self) -> None:
         live = []
@@ -160,7 +177,9 @@ class Writer:
                 raise
             batch.refused(error)
         else:
-            batch.settle()
+            woken = self._wakes.qsize()
+            released = batch.settle()
             if not batch.is_short:
+                self._expected = woken + released
                 return
         self.wake()
