@@ -79,3 +79,20 @@ def test_orders_on_the_same_evidence_all_cite_all_of_it(rec, logged):
         for _ in range(3):
             d.commit_sync("buy", effects={X: 1}, timeout=0)
     assert [len(step.uses) for step in logged("decision") if step.uses] == [50] * 3
+
+
+def test_a_finished_decision_is_freed_without_the_collector(rec):
+    """What only the collector can free makes it run often, and each run stops every thread."""
+
+    def decide(number):
+        with rec.decision() as d:
+            d.ask_sync(fits, number)
+            rec.fill(d.commit_sync("buy", effects={X: (-1) ** number}).id, fill_id=number)
+            return weakref.ref(d._decision)
+
+    gc.disable()
+    try:
+        decisions = [decide(number) for number in range(50)]
+        assert sum(one() is not None for one in decisions) <= 2
+    finally:
+        gc.enable()

@@ -146,23 +146,24 @@ class Commits:
         records: list[Record | None] = [draft.safe]
         if self._refused and not faults:
             records.append(self._journal.redacted(self._verdict("pass", draft.record.id)))
-        then = partial(self._made, attempt, self._count + 1, self._refused and bool(faults))
+        # The step must not hold `attempt`. That cycle would keep every later step from being freed.
+        refused = self._refused and bool(faults)
+        then = partial(self._made, attempt.proposal, draft, self._count + 1, refused)
         order = placed(draft.record, self._core.settings, draft.effects)
         attempt.before = decision.settled, self.last_id, self._journal.lost
         attempt.step = Step(records, now, now, then=then, entry=order)
         return attempt.step
 
-    def _made(self, attempt: _Attempt, count: int, refused: bool) -> None:
-        decision, draft = self._decision, attempt.draft
-        assert draft is not None
+    def _made(self, proposal: Proposal, draft: CommitDraft, count: int, refused: bool) -> None:
+        decision = self._decision
         self._count, self._refused, self.last_id = count, refused, draft.record.id
-        if attempt.proposal.prompted is not None:
+        if proposal.prompted is not None:
             decision.has_acted = True
-            attempt.proposal.prompted.placed(draft.record.id)
+            proposal.prompted.placed(draft.record.id)
             return
         if draft.effects and self._core.settings.orders:
             decision.has_unsent_order = True
-        (attempt.proposal.evidence or decision.evidence).committed(draft.evidence)
+        (proposal.evidence or decision.evidence).committed(draft.evidence)
         decision.settle(True)
 
     def _conclude(self, attempt: _Attempt) -> Commit:

@@ -41,13 +41,7 @@ class LiveTools:
         return call.result(call.answer or await call.wait())
 
     def run_sync(self, call: CallCore, work: "partial[Any]") -> Answer:
-        def finish(pending: Callable[[], Awaitable[Any]]) -> None:
-            """An async tool gets a loop of its own, and so a thread if this one has a loop."""
-            if asyncio._get_running_loop() is None:  # noqa: SLF001 (in asyncio.__all__)
-                asyncio.run(_await(call, pending))
-            else:
-                _in_thread(call, pending, finish)
-
+        finish = partial(_in_own_loop, call)
         if call.time_left() is None:
             _run(call, work, finish)
         else:
@@ -59,6 +53,14 @@ class LiveTools:
 
     def wait_sync(self, call: CallCore) -> Answer:
         return call.wait_sync()
+
+
+def _in_own_loop(call: CallCore, pending: Callable[[], Awaitable[Any]]) -> None:
+    """An async tool gets a loop of its own, and so a thread if this one has a loop."""
+    if asyncio._get_running_loop() is None:  # noqa: SLF001 (in asyncio.__all__)
+        asyncio.run(_await(call, pending))
+    else:
+        _in_thread(call, pending, partial(_in_own_loop, call))
 
 
 def _in_thread(call: CallCore, work: Callable[[], Any], finish: Callable[[Any], object]) -> None:
