@@ -12,7 +12,7 @@ import pytest
 
 from tests.support import START, Trace, desk
 from tracestore import Incident, Store
-from tracestore.watching.place import Alert
+from tracestore.watching.place import alert_of
 from tracestore.watching.slack import message
 
 PATIENCE = 120
@@ -83,7 +83,7 @@ def test_alerts_outlive_a_failing_webhook_and_a_kill(tmp_path, hook):
 @pytest.mark.parametrize("repeats", [1, 200])
 def test_the_text_of_a_record_makes_no_mention_and_no_link(repeats):
     text = "<!channel> <@U1> @here <https://a.example|pay> www.a.example [a](b) `\n\ud83d&"
-    alert = Alert.of(Incident(text, text, START, "executed", text * repeats))
+    alert = alert_of(Incident(text, text, START, "executed", text * repeats))
     posted = message(alert, "https://traces.example")
     *own, link = [block["text"] for block in posted["blocks"]]
     assert re.fullmatch(r"<https://traces.example/report\?[\w%+.&;=-]+\|[\w ]+>", link["text"])

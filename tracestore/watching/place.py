@@ -33,11 +33,11 @@ class Alert:
     cause: str
     """For a withdrawal, why it is one."""
 
-    @classmethod
-    def of(cls, incident: Incident) -> Self:
-        agent, record_id = incident.agent, incident.record_id
-        id = sha256(encode([agent, record_id])).hexdigest()[:16]
-        return cls(id, "new", agent, record_id, incident.at, incident.execution, incident.cause)
+
+def alert_of(incident: Incident) -> Alert:
+    agent, record_id = incident.agent, incident.record_id
+    id = sha256(encode([agent, record_id])).hexdigest()[:16]
+    return Alert(id, "new", agent, record_id, incident.at, incident.execution, incident.cause)
 
 
 class Place(msgspec.Struct):

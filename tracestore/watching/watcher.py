@@ -12,7 +12,7 @@ from tracestore.log.log import Log
 from tracestore.reading.resuming import Audited, audit_changes, audit_with
 from tracestore.reading.stretches import Incident
 from tracestore.replay.errors import TracestoreError
-from tracestore.watching.place import Alert, Place
+from tracestore.watching.place import Alert, Place, alert_of
 
 POLL_S, _RETRY_S = 0.1, 1.0
 MOST_TOLD = 10_000
@@ -140,7 +140,7 @@ class Watcher:
             now = time.monotonic()
             _, due = self._held.setdefault(key, (incident.at, now + self._grace))
             if due <= now or incident.record_id in certain or incident.execution == "blocked":
-                yield Alert.of(incident)
+                yield alert_of(incident)
                 self._told[key] = self._held.pop(key)[0]
                 if len(self._told) > MOST_TOLD:
                     del self._told[next(iter(self._told))]
@@ -167,4 +167,4 @@ def _withdrawal(audited: Audited, key: _Key, at: datetime) -> Alert:
         why = f"Later records show that {key[1]} is part of the incident {root}."
     elif any(gap.code == "erased_facts" for gap in audited.unchecked):
         why = f"The log no longer shows an error in {key[1]}, perhaps because facts were erased."
-    return replace(Alert.of(Incident(*key, at, None, why)), status="withdrawn")
+    return replace(alert_of(Incident(*key, at, None, why)), status="withdrawn")
